@@ -16,7 +16,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from gaborflow import GaborFeatures, Model
-from gaborflow_flows.server import prefect_server
+from gaborflow_flows.runtime.prefect_server import prefect_server
 from gaborflow_storage import open_stacks
 
 import peers

@@ -14,11 +14,11 @@ from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 import gaborflow
-from gaborflow.distances import unit
-from gaborflow.engine import Threads, spans
-from gaborflow.features import Thesis
-from gaborflow.images import frame, read_frame
-from gaborflow.neighbours import nearest_people
+from gaborflow.faces.framing import frame, read_frame
+from gaborflow.features.kinds import Thesis
+from gaborflow.numerics.engine import Threads, spans
+from gaborflow.search.distances import unit
+from gaborflow.search.neighbours import nearest_people
 from gaborflow.synthetic import synthetic_face
 
 import peers
@@ -36,7 +36,7 @@ def error(found: np.ndarray, expected: np.ndarray) -> float:
 
 def operations(height: int, width: int) -> int:
     """The floating-point operations in the bank's four products, for one image, without padding."""
-    from gaborflow.bank import _factors
+    from gaborflow.features.bank import _factors
 
     total = 0
     for y, x in _factors(gaborflow.GaborBank(), height, width, (tuple(range(height)), tuple(range(width)))):

@@ -9,13 +9,13 @@ import numpy as np
 import psutil
 
 from gaborflow import Model, load_recipe
-from gaborflow.engine import Threads
-from gaborflow.neighbours import neighbours
+from gaborflow.numerics.engine import Threads
 from gaborflow.rows import Rows
-from gaborflow_flows.extraction import extract, list_images
+from gaborflow.search.neighbours import neighbours
 from gaborflow_flows.jobs import Job
-from gaborflow_flows.run import running
-from gaborflow_storage.sources import Source
+from gaborflow_flows.runtime.run import running
+from gaborflow_flows.stages.extract import extract, list_images
+from gaborflow_storage.sources.listing import Source
 
 from large_set import grow
 from measure import Finished, agree, data, gaborflow, race

@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gaborflow.bank import GaborBank
     from gaborflow.errors import GaborflowError, InputError
     from gaborflow.estimators import (
         LDA,
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
         LaplacianEigenmaps,
         RobustLLE,
     )  # fmt: skip
+    from gaborflow.features.bank import GaborBank
     from gaborflow.model import Model
     from gaborflow.recipe import Recipe, load_recipe
 
@@ -39,7 +39,7 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "GaborBank": "bank",
+    "GaborBank": "features.bank",
     "GaborflowError": "errors",
     "InputError": "errors",
     "Model": "model",

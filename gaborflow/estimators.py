@@ -18,13 +18,13 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gaborflow.engine import SERIAL, Threads, spans
 from gaborflow.errors import InputError
-from gaborflow.features import FEATURES
-from gaborflow.images import frame
+from gaborflow.faces.framing import frame
+from gaborflow.features.kinds import FEATURES
 from gaborflow.maps import Basis, Chain, Linear, Map, Standardise
 from gaborflow.methods import METHODS
-from gaborflow.pca import fit_pca
+from gaborflow.numerics.engine import SERIAL, Threads, spans
+from gaborflow.numerics.pca import fit_pca
 from gaborflow.recipe import Pca
 from gaborflow.rows import Rows
 

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
+from gaborflow.features.registration import Registration
 from gaborflow.maps import Chain, MirroredBasis, Standardise
-from gaborflow.pca import MomentSource, fit_pca
+from gaborflow.numerics.pca import MomentSource, fit_pca
 from gaborflow.recipe import Recipe
-from gaborflow.registration import Registration
 from gaborflow.rows import Rows
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from gaborflow.engine import spans
 from gaborflow.errors import InputError
 from gaborflow.maps import reconstruction_weights
-from gaborflow.neighbours import Among, neighbours
+from gaborflow.numerics.engine import spans
 from gaborflow.rows import CHUNK_BYTES, Rows
+from gaborflow.search.neighbours import Among, neighbours
 
 
 def patches_of(rows: Rows, k: int, among: Among = Among.OTHERS, people: np.ndarray | None = None) -> np.ndarray:
@@ -25,7 +25,7 @@ def joined(rows: Rows, patches: np.ndarray) -> np.ndarray:
         count, component = connected_components(adjacency(patches, len(rows)), directed=False)
         if count == 1:
             return patches
-        outside = neighbours(rows, 1, Among.STRANGERS, component)
+        outside = neighbours(rows, 1, Among.OTHER_PEOPLE, component)
         order = np.lexsort((outside.distance[:, 0], component))
         shores = order[np.searchsorted(component[order], np.arange(count))]
         patches = np.vstack([patches, np.column_stack([patches[shores, :-1], outside.index[shores]])])

@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from gaborflow.engine import spans
 from gaborflow.errors import InputError
-from gaborflow.mirror import subspaces
-from gaborflow.neighbours import Nearest, nearest_people
-from gaborflow.registration import Registration
+from gaborflow.features.registration import Registration
+from gaborflow.numerics.engine import spans
+from gaborflow.numerics.mirror import subspaces
+from gaborflow.search.neighbours import Nearest, nearest_people
 
 
 class Map(Protocol):

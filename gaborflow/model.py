@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gaborflow.archive import pack_chain, read_archive, unpack_chain, write_archive
-from gaborflow.distances import exact
-from gaborflow.engine import Threads, spans
 from gaborflow.errors import InputError
-from gaborflow.features import FEATURES, Features
-from gaborflow.images import Eyes, check_content, frame, read_frame
+from gaborflow.faces.decoding import OpenPicture
+from gaborflow.faces.framing import Eyes, check_content, frame, read_frame
+from gaborflow.features.kinds import FEATURES, Features
 from gaborflow.labels import canonical, number_people
 from gaborflow.maps import Chain
-from gaborflow.matching import Matching
-from gaborflow.neighbours import nearest_people
+from gaborflow.numerics.engine import Threads, spans
 from gaborflow.rows import Rows
-from gaborflow.thresholds import Calibration, pack_calibration, unpack_calibration
+from gaborflow.search.distances import exact
+from gaborflow.search.matching import Matching
+from gaborflow.search.neighbours import nearest_people
+from gaborflow.search.thresholds import Calibration, pack_calibration, unpack_calibration
 
 MODEL_FORMAT = 1
 PROBE_BATCH = 512
@@ -120,7 +121,7 @@ class Model:
     ) -> list[Identity]:
         """Name each of some grey (h, w) arrays or image files, or a single one."""
         frames, engine = self.frames(images, eyes), Threads()
-        batches = [frames[span] for span in probe_batches(len(frames), engine.lanes)]
+        batches = [frames[span] for span in probe_batches(len(frames), engine.slots)]
         return [each for found in engine.map(partial(self.identify_frames, top=top), batches) for each in found]
 
     def verify(self, first: Picture, second: Picture, eyes: Sequence[Eyes] | None = None) -> Verdict:
@@ -139,7 +140,7 @@ class Model:
             centres = Eyes(*eyes[n]) if self.aligned and eyes is not None else None
             try:
                 if isinstance(picture, str | PathLike):
-                    frames[n] = check_content(read_frame(Path(picture).read_bytes(), framing, centres))
+                    frames[n] = check_content(read_frame(OpenPicture(Path(picture).read_bytes()), framing, centres))
                 elif np.ndim(picture) == 2 and np.shape(picture)[1] <= 4:
                     raise InputError("this looks like colour: convert it to grey, or pass the file's path")
                 else:
@@ -202,6 +203,6 @@ class Model:
         )
 
 
-def probe_batches(count: int, lanes: int) -> list[slice]:
-    """Spans that keep every lane busy, and are large enough to share a pass over the gallery."""
-    return spans(count, min(PROBE_BATCH, max(16, count // lanes + 1)))
+def probe_batches(count: int, slots: int) -> list[slice]:
+    """Spans that keep every slot busy, and are large enough to share a pass over the gallery."""
+    return spans(count, min(PROBE_BATCH, max(16, count // slots + 1)))

@@ -12,9 +12,9 @@ import numpy as np
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from gaborflow.errors import InputError
-from gaborflow.features import FEATURES, Features
-from gaborflow.matching import Matching
+from gaborflow.features.kinds import FEATURES, Features
 from gaborflow.methods import METHODS, Method
+from gaborflow.search.matching import Matching
 from gaborflow.settings import Settings, suggestion
 
 _KINDS: dict[str, tuple[str, Mapping[str, type[Settings]]]] = {
@@ -27,7 +27,7 @@ class Pca(Settings):
     components: int = Field(default=1024, ge=2, le=8192)
 
 
-class Match(Settings):
+class MatchSettings(Settings):
     distance: Literal["l1", "l2", "cosine", "mahalanobis-cosine"] = "cosine"
     false_accept: float = Field(default=0.01, gt=0, le=1)
 
@@ -40,7 +40,7 @@ class Recipe(Settings):
     features: SerializeAsAny[Features]
     pca: Pca = Field(default_factory=Pca)
     projection: SerializeAsAny[Method]
-    match: Match = Field(default_factory=Match)
+    match: MatchSettings = Field(default_factory=MatchSettings)
 
     @field_validator("features", "projection", mode="before")
     @classmethod

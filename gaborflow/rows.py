@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gaborflow.engine import SERIAL, Block, Engine, Held, spans
+from gaborflow.numerics.engine import SERIAL, Block, Engine, Held, spans
 
 R = TypeVar("R")
 Kept = tuple[Block, tuple[int, ...]]  # a block and its shape
@@ -130,10 +130,10 @@ class Rows:
     def __iter__(self) -> Iterator[np.ndarray]:
         return (chunk.load() for chunk in self.chunks())
 
-    def lanes(self, fewest: int = 1) -> list["Rows"]:
-        """One view for each lane of the engine, of about `fewest` rows or more, for sums too large to return often."""
+    def shares(self, fewest: int = 1) -> list["Rows"]:
+        """One view for each slot of the engine, of about `fewest` rows or more, for sums too large to return often."""
         chunks = self.chunks()
-        shares = spans(len(chunks), -(-len(chunks) // max(1, min(self.engine.lanes, len(self) // fewest))))
+        shares = spans(len(chunks), -(-len(chunks) // max(1, min(self.engine.slots, len(self) // fewest))))
         return [reduce(add, chunks[share]) for share in shares]
 
     def map(self, function: Callable[[np.ndarray], R]) -> Iterator[R]:
@@ -160,7 +160,7 @@ class Rows:
 
     def across(self, function: Callable[..., R], count: int, *shared: Any) -> Iterator[R]:
         """function(rows, span, *shared) for spans of range(count): for tasks that reach into all the rows."""
-        size = min(self._chunk_rows, max(FEWEST_ROWS, -(-count // (2 * self.engine.lanes))))
+        size = min(self._chunk_rows, max(FEWEST_ROWS, -(-count // (2 * self.engine.slots))))
         return self.engine.map(partial(_on_span, function, self.on(SERIAL), shared), spans(count, size))
 
 

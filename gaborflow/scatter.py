@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from gaborflow.engine import SERIAL, Block
 from gaborflow.graphs import membership
+from gaborflow.numerics.engine import SERIAL, Block
 from gaborflow.rows import Kept, Rows
 
 

@@ -14,10 +14,12 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, get_current_settings, temporary_settings
 
 from gaborflow.errors import GaborflowError
-from gaborflow_flows import evaluation, extraction, training
-from gaborflow_flows.comparison import COLUMNS
+from gaborflow_flows import training
 from gaborflow_flows.jobs import EvaluateJob, ExtractJob, TrainJob
-from gaborflow_flows.server import prefect_server
+from gaborflow_flows.operations.comparison import COLUMNS
+from gaborflow_flows.operations.evaluate import EvaluateResult, evaluate_recipes
+from gaborflow_flows.operations.extract import ExtractResult, extract_only
+from gaborflow_flows.runtime.prefect_server import prefect_server
 
 
 def as_task(name: str, work: Callable[[], str]) -> None:
@@ -37,15 +39,15 @@ def train(job: TrainJob) -> training.TrainResult:
 
 
 @flow(name="gaborflow-extract", persist_result=False)
-def extract(job: ExtractJob) -> extraction.ExtractResult:
+def extract(job: ExtractJob) -> ExtractResult:
     """Store a source's stacks and features."""
-    return extraction.extract_only(job, as_task)
+    return extract_only(job, as_task)
 
 
 @flow(name="gaborflow-evaluate", persist_result=False)
-def evaluate(job: EvaluateJob) -> evaluation.EvaluateResult:
+def evaluate(job: EvaluateJob) -> EvaluateResult:
     """Compare recipes under a protocol. The table becomes an artifact."""
-    result = evaluation.evaluate(job, as_task)
+    result = evaluate_recipes(job, as_task)
     rows = [
         dict(zip((column.removeprefix(">") for column in COLUMNS), score.cells(), strict=True))
         for score in result.results

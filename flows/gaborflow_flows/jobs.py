@@ -1,19 +1,18 @@
 """What a flow is asked to do. A job is a flow's only parameter, so it holds places and settings, never secrets."""
 
 from itertools import product
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from gaborflow.errors import InputError
-from gaborflow.protocols import Protocol
+from gaborflow.evaluation.protocols import Protocol
 from gaborflow.recipe import Recipe, load_recipe
 from gaborflow.settings import Settings
 from gaborflow_storage.files import absolute, files_at
-from gaborflow_storage.sources import Source
-from gaborflow_storage.workspace import DEFAULT_WORKSPACE
+from gaborflow_storage.sources.listing import Source
+from gaborflow_storage.workspace.layout import DEFAULT_WORKSPACE, Stacks
 
-Stacks = Literal["float32", "float16", "none"]
 Data = Annotated[Source, BeforeValidator(lambda data: {"location": data} if isinstance(data, str) else data)]
 
 

@@ -1,25 +1,24 @@
 """Training: from a source to a promoted model."""
 
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
-from importlib.metadata import version
-from typing import Any
+from dataclasses import dataclass, replace
 
-from gaborflow.errors import DamageError, GaborflowError, InputError
+from gaborflow.errors import GaborflowError, InputError
 from gaborflow.labels import number_people
 from gaborflow.recipe import Recipe
-from gaborflow_flows import fits
-from gaborflow_flows.extraction import extract, list_images, publish, sized
-from gaborflow_flows.jobs import Stacks, TrainJob
-from gaborflow_flows.promotion import promote
-from gaborflow_flows.run import Run, Runner, StageReport, directly, running, stage
-from gaborflow_flows.terminal import count
-from gaborflow_storage.catalog import Catalog
-from gaborflow_storage.entries import Skipped
-from gaborflow_storage.keys import key_of
-from gaborflow_storage.registry import Record, Registry
-from gaborflow_storage.roster import Roster
-from gaborflow_storage.upkeep import collect
+from gaborflow_flows.jobs import TrainJob
+from gaborflow_flows.runtime.run import Run, Runner, StageReport, directly, running
+from gaborflow_flows.stages.calibrate import calibrate
+from gaborflow_flows.stages.catalog import list_images, sized
+from gaborflow_flows.stages.extract import extract
+from gaborflow_flows.stages.gallery import Plan, build
+from gaborflow_flows.stages.pca import reduce
+from gaborflow_flows.stages.projection import project
+from gaborflow_flows.stages.promote import promote
+from gaborflow_storage.sources.catalog import Catalog
+from gaborflow_storage.sources.entries import Skipped
+from gaborflow_storage.workspace.people import Roster
+from gaborflow_storage.workspace.upkeep import collect
 
 
 @dataclass(frozen=True)
@@ -48,18 +47,6 @@ class Refused(GaborflowError):
 
     def __str__(self) -> str:
         return f"not promoted: {self.result.reason}. The current model stays; --force overrides this"
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What to fit, and what the model's record will say of it."""
-
-    recipe: Recipe
-    name: str
-    source: dict[str, Any]
-    stacks: Stacks
-    strict: bool = False
-    force: bool = False
 
 
 def train(job: TrainJob, runner: Runner = directly) -> TrainResult:
@@ -96,10 +83,10 @@ def fit_and_promote(run: Run, catalog: Catalog, plan: Plan, validation: Catalog 
 
     dataset = extract(run, everyone, recipe.features, plan.stacks, plan.strict)
     recipe.projection.check(dataset.people)
-    reduced = fits.reduce(run, dataset, recipe)
-    projected = fits.project(run, reduced, recipe)
-    audited = fits.validate_and_calibrate(run, reduced, projected, recipe)
-    candidate = build(run, reduced, projected, audited, plan, len(catalog.faces))
+    reduced = reduce(run, dataset, recipe)
+    projected = project(run, reduced, recipe)
+    calibrated = calibrate(run, reduced, projected, recipe)
+    candidate = build(run, reduced, projected, calibrated, plan, len(catalog.faces))
     probes = extract(run, validation, dataset.features, "none") if validation else None
     decision, unchanged = promote(run, candidate, probes, plan.force)
 
@@ -139,51 +126,3 @@ def check_trainable(catalog: Catalog, recipe: Recipe) -> None:
     if len(people) < 1 + recipe.reduces:
         raise InputError(f"training needs at least two images, and found {len(people)}")
     recipe.projection.check(people)
-
-
-@stage("gallery")
-def build(
-    run: Run, reduced: fits.Reduced, projected: fits.Projected, audited: fits.Audited, plan: Plan, source_images: int
-) -> Record:
-    """Write the model's file, unless a sound one with the same key is there."""
-    dataset, registry, score = reduced.dataset, Registry.read(run.workspace), audited.audit.score
-    record = Record(
-        key=(key := key_of(audited.key, plan.recipe.match.model_dump(), plan.recipe.mirror)),
-        fit=key,
-        recipe=plan.name,
-        recipe_key=key_of(plan.recipe.model_dump(), dataset.catalog.aligned),
-        source=plan.source,
-        source_images=source_images,
-        images=len(dataset),
-        people=len(dataset.named[0]),
-        catalog=publish(run, dataset),
-        stacks=plan.stacks,
-        cache=[
-            dataset.family,
-            *filter(None, [dataset.stack_family]),
-            reduced.sums_key,
-            reduced.key,
-            projected.key,
-            audited.key,
-        ],
-        hold_out=list(astuple(score)) if score else None,
-        validation=None,
-        calibrated=audited.audit.calibration is not None,
-        versions={name: version(name) for name in ("gaborflow", "numpy", "scipy", "numba", "pillow")},
-    )
-    summary = f"{count(record.images, 'image')} of {count(record.people, 'person', 'people')}"
-    for old in reversed(registry.records):
-        with suppress(DamageError):
-            if old.key == record.key and registry.load(old):
-                run.note(summary, reused=True)
-                return replace(
-                    record,
-                    name=old.name,
-                    created=old.created,
-                    status=old.status,
-                    note=old.note,
-                    validation=old.validation,
-                )
-    provenance = {name: getattr(record, name) for name in ("recipe", "source", "catalog", "hold_out", "versions")}
-    run.note(summary)
-    return registry.store(fits.assemble(reduced, projected, audited, plan.recipe, provenance), record)

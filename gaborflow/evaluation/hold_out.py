@@ -10,17 +10,17 @@ from functools import partial
 
 import numpy as np
 
-from gaborflow.distances import Metric
-from gaborflow.engine import SERIAL, Engine, spans
 from gaborflow.errors import InputError
+from gaborflow.evaluation.protocols import turns
 from gaborflow.fitting import Reduction, fit_basis, fit_projection, for_distance, renumber
 from gaborflow.maps import Chain
-from gaborflow.matching import Matching
-from gaborflow.neighbours import distances_to_people, nearest_in_rows
-from gaborflow.protocols import turns
+from gaborflow.numerics.engine import SERIAL, Engine, spans
 from gaborflow.recipe import Recipe
 from gaborflow.rows import Rows
-from gaborflow.thresholds import Calibration, Tail, spread
+from gaborflow.search.distances import Metric
+from gaborflow.search.matching import Matching
+from gaborflow.search.neighbours import distances_to_people, nearest_in_rows
+from gaborflow.search.thresholds import Calibration, Tail, spread
 
 FOLDS = 5
 FEWEST_PEOPLE = 10  # with fewer, none is left out and there is no threshold

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaborflow.engine import SERIAL, spans
+from gaborflow.evaluation.protocols import Split
 from gaborflow.fitting import Reduction, fit_basis, fit_projection, for_distance
 from gaborflow.maps import Chain
-from gaborflow.matching import Matching
-from gaborflow.neighbours import distances_to_people
-from gaborflow.protocols import Split
+from gaborflow.numerics.engine import SERIAL, spans
 from gaborflow.recipe import Recipe
 from gaborflow.rows import Rows
+from gaborflow.search.matching import Matching
+from gaborflow.search.neighbours import distances_to_people
 
 MOST_IMPOSTORS = 500_000  # the impostor distances kept from one split
 PROBE_BATCH = 512

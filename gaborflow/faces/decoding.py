@@ -1,4 +1,4 @@
-"""From an image file or array to the grey frame that features are taken from."""
+"""The one way in for pictures: from a file's bytes to upright pixels."""
 
 import bz2
 import io
@@ -15,37 +15,6 @@ MAX_BYTES = 512 * 2**20
 FORMATS = ("JPEG", "PNG", "PPM", "GIF", "BMP", "TIFF", "WEBP")
 BLANK, DAMAGED = "a blank image", "a damaged image"
 NOT_AN_IMAGE = "not an image in a format that gaborflow reads"
-
-
-class Eyes(NamedTuple):
-    """Eye centres in pixels of the upright picture. Left is the picture's left."""
-
-    left_x: float
-    left_y: float
-    right_x: float
-    right_y: float
-
-    def check(self, size: tuple[float, float] = (math.inf, math.inf)) -> None:
-        """Refuse eyes that cannot be right in a picture of this (height, width)."""
-        if not all(0 <= value < limit for value, limit in zip(self, size[::-1] * 2, strict=True)):
-            raise InputError(f"the eyes at {','.join(f'{value:g}' for value in self)} are outside the image")
-        if self.distance < 1:
-            raise InputError("both eyes are at the same point")
-        if self.left_x >= self.right_x:
-            raise InputError("the eyes are swapped: left is the picture's left")
-
-    @property
-    def distance(self) -> float:
-        return math.hypot(self.right_x - self.left_x, self.right_y - self.left_y)
-
-
-class Framing(NamedTuple):
-    """The frame's size, and where aligned eyes go in it, as shares of its height and width."""
-
-    height: int
-    width: int
-    eye_level: float
-    eye_span: float
 
 
 def open_image(data: bytes) -> Image.Image:
@@ -71,21 +40,28 @@ def upright_size(image: Image.Image) -> tuple[int, int]:
     return image.size if turned else image.size[::-1]
 
 
-def read_frame(data: bytes, framing: Framing, eyes: Eyes | None = None) -> np.ndarray:
-    """Decode a file to its float32 frame. A large JPEG is decoded at no more size than the frame needs."""
-    image = open_image(data)
-    if eyes:
-        eyes.check(upright_size(image))
-    detail = eyes.distance / (framing.eye_span * framing.width) if eyes else min(image.size) / max(framing[:2])
-    try:
-        width, wanted = image.width, (math.ceil(2 * image.width / detail), math.ceil(2 * image.height / detail))
-        drafted = image.draft("L" if image.mode == "RGB" else None, wanted) if detail >= 4 else None
-        ImageOps.exif_transpose(image, in_place=True)
-        grey = _grey(image)
-    except Exception as error:
-        raise InputError(f"{DAMAGED} ({error})") from None
-    shrink = drafted[1][2] / width if drafted else 1
-    return frame(grey, framing, eyes and Eyes(*(max((value + 0.5) * shrink - 0.5, 0) for value in eyes)))
+class Pixels(NamedTuple):
+    values: np.ndarray  # (h, w), uint8 or float32
+    scale: float  # their size over the picture's own
+
+
+class OpenPicture:
+    """A picture whose header has been read. Its pixels are decoded on request."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.size = upright_size(open_image(data))
+
+    def grey(self, shrink: float = 1) -> Pixels:
+        """The upright grey values. They may come up to `shrink` times smaller, where that saves decoding."""
+        image = open_image(self._data)
+        try:
+            width, wanted = image.width, (math.ceil(image.width / shrink), math.ceil(image.height / shrink))
+            drafted = image.draft("L" if image.mode == "RGB" else None, wanted) if shrink >= 2 else None
+            ImageOps.exif_transpose(image, in_place=True)
+            return Pixels(_grey(image), drafted[1][2] / width if drafted else 1)
+        except Exception as error:
+            raise InputError(f"{DAMAGED} ({error})") from None
 
 
 def _grey(image: Image.Image) -> np.ndarray:
@@ -94,40 +70,3 @@ def _grey(image: Image.Image) -> np.ndarray:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image if image.mode == "L" else image.convert("L"))
-
-
-def frame(grey: np.ndarray, framing: Framing, eyes: Eyes | None = None) -> np.ndarray:
-    """Resize a grey (h, w) array to the frame, or with eyes align and crop it by a similarity transform."""
-    if grey.ndim != 2 or not grey.size or grey.dtype.kind not in "buif":
-        raise InputError(f"an image must be a grey (h, w) array of real numbers, not {grey.dtype} {grey.shape}")
-    grey = np.ascontiguousarray(grey, np.float32)
-    if (darkest := grey.min()) < 0:  # centred data: lighting normalisation needs black at zero
-        grey = grey - darkest
-    image = Image.fromarray(grey)
-    if eyes:
-        eyes.check(grey.shape)
-        image = _aligned(image, framing, eyes, float(grey.mean()))
-    return np.asarray(image.resize((framing.width, framing.height), Image.Resampling.BICUBIC))
-
-
-def _aligned(image: Image.Image, framing: Framing, eyes: Eyes, fill: float) -> Image.Image:
-    """The crop at a whole multiple of the frame's size, so that the resize after it does the filtering."""
-    zoom = max(1, math.ceil(eyes.distance / (framing.eye_span * framing.width)))
-    width, height = zoom * framing.width, zoom * framing.height
-    if width * height > MAX_PIXELS:
-        raise InputError("the eyes are too far apart for this frame: raise features.eye_span")
-    left, right = (complex(eyes.left_x + 0.5, eyes.left_y + 0.5), complex(eyes.right_x + 0.5, eyes.right_y + 0.5))
-    step = (right - left) / (framing.eye_span * width)
-    corner = left - step * complex((1 - framing.eye_span) / 2 * width, framing.eye_level * height)
-    matrix = (step.real, -step.imag, corner.real, step.imag, step.real, corner.imag)
-    return image.transform((width, height), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC, fillcolor=fill)
-
-
-def check_content(pixels: np.ndarray) -> np.ndarray:
-    """Refuse a frame that holds no face at all, and pass any other through."""
-    low, high = pixels.min(), pixels.max()
-    if not np.isfinite(high - low):
-        raise InputError(f"{BLANK}: it has NaN or infinite pixels")
-    if high - low <= 1e-5 * abs(high):
-        raise InputError(f"{BLANK}: every pixel is the same")
-    return pixels

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from gaborflow.errors import InputError
 
 if TYPE_CHECKING:
-    from gaborflow.lowrank import Axis
+    from gaborflow.features.lowrank import Axis
 
 Grid = tuple[tuple[int, ...], tuple[int, ...]]
 """The rows and the columns to compute, each ascending."""
@@ -85,7 +85,7 @@ class GaborBank:
         Kernel ν · orientations + μ has scale ν and orientation μ. A `grid` limits the work to some rows
         and columns, and gives the very same values there.
         """
-        from gaborflow.responses import respond
+        from gaborflow.features.responses import respond
 
         images = np.asarray(images)
         if images.ndim not in (2, 3) or 0 in images.shape[-2:] or images.dtype.kind not in "buif":
@@ -112,7 +112,7 @@ class GaborBank:
 
 @lru_cache(maxsize=8)
 def _factors(bank: GaborBank, height: int, width: int, grid: Grid) -> list[tuple["Axis", "Axis"]]:
-    from gaborflow.lowrank import across, down, factor
+    from gaborflow.features.lowrank import across, down, factor
 
     if not all(0 <= min(lines) <= max(lines) < size for lines, size in zip(grid, (height, width), strict=True)):
         raise InputError(f"the grid reaches outside images of {width} × {height}")

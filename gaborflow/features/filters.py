@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from gaborflow.simd import separable
+from gaborflow.numerics.simd import separable
 
 
 def z_score(planes: np.ndarray) -> np.ndarray:

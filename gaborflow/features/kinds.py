@@ -8,13 +8,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from gaborflow.bank import GaborBank, Grid
-from gaborflow.engine import spans
 from gaborflow.errors import InputError
-from gaborflow.filters import blur, tan_triggs, windows, z_score
-from gaborflow.images import Framing
+from gaborflow.faces.framing import Framing
+from gaborflow.features.bank import GaborBank, Grid
+from gaborflow.features.filters import blur, tan_triggs, windows, z_score
+from gaborflow.numerics.engine import spans
+from gaborflow.numerics.simd import compiled, separable
 from gaborflow.settings import Settings
-from gaborflow.simd import compiled, separable
 
 MAX_WIDTH = 2**18  # values in one feature vector
 CACHE_BYTES = 2**22  # stacks are pooled in groups of about this size, while they are still in cache

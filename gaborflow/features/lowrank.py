@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaborflow.simd import LANES, scratch
+from gaborflow.numerics.simd import LANES, scratch
 
 TOLERANCE = 1e-6  # singular values below this share of the largest are dropped
 REACH = 5.5  # standard deviations, beyond which a Gaussian is below float32's resolution

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaborflow.engine import spans
-from gaborflow.filters import blur
+from gaborflow.features.filters import blur
+from gaborflow.numerics.engine import spans
+from gaborflow.numerics.simd import LANES, compiled, fma, inlined, load, repeat, scratch, store, sub, total, zero
 from gaborflow.rows import Rows
-from gaborflow.simd import LANES, compiled, fma, inlined, load, repeat, scratch, store, sub, total, zero
 
 CACHED_CELLS = 4096  # faces are registered in groups of this many cells, which stay in cache
 

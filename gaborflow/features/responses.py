@@ -5,8 +5,22 @@ Complex matrices are real ones with the parts interleaved: by rows in the cores,
 
 import numpy as np
 
-from gaborflow.lowrank import Axis
-from gaborflow.simd import LANES, add, block, compiled, fma, inlined, load, mul, scratch, splat, sqrt, store, sub
+from gaborflow.features.lowrank import Axis
+from gaborflow.numerics.simd import (
+    LANES,
+    add,
+    block,
+    compiled,
+    fma,
+    inlined,
+    load,
+    mul,
+    scratch,
+    splat,
+    sqrt,
+    store,
+    sub,
+)
 
 
 @inlined
@@ -31,8 +45,8 @@ def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
 
 
 @inlined
-def _cores(rows: np.ndarray, folded: bool, analysis: np.ndarray, core: np.ndarray, twin: np.ndarray) -> None:
-    """The complex product rows @ analysis, and its twin for the wave with kx reversed."""
+def _cores(rows: np.ndarray, folded: bool, analysis: np.ndarray, core: np.ndarray, reverse: np.ndarray) -> None:
+    """The complex product rows @ analysis, and the same for the wave with kx reversed."""
     for j in range(0, analysis.shape[1], 2 * LANES):
         for i in range(0, len(rows), 4):
             pairs = block(rows, i, analysis, j)
@@ -40,8 +54,8 @@ def _cores(rows: np.ndarray, folded: bool, analysis: np.ndarray, core: np.ndarra
                 (rr, ri), (ir, ii) = (pairs[3], pairs[2]) if folded and n else (pairs[n], pairs[n + 1])
                 store((core, i + n, j // 2), sub(rr, ii), LANES)
                 store((core, i + n + 1, j // 2), add(ir, ri), LANES)
-                store((twin, i + n, j // 2), add(rr, ii), LANES)
-                store((twin, i + n + 1, j // 2), sub(ir, ri), LANES)
+                store((reverse, i + n, j // 2), add(rr, ii), LANES)
+                store((reverse, i + n + 1, j // 2), sub(ir, ri), LANES)
 
 
 @inlined
@@ -85,7 +99,7 @@ def respond(images: np.ndarray, y: Axis, x: Axis, dc: float, first: int, count: 
     (rank_y, terms), rank_x = y.analysis.shape[3:], x.synthesis.shape[1]
     span, outputs, columns = x.window + -x.window % (2 * LANES), x.synthesis.shape[2], x.analysis.shape[3] // 2
     tiles, rows = (scratch(terms, span), scratch(terms, span)), scratch(2 * rank_y + 6, span)
-    core, twin = scratch(2 * rank_y + 3, columns), scratch(2 * rank_y + 3, columns)
+    core, reverse = scratch(2 * rank_y + 3, columns), scratch(2 * rank_y + 3, columns)
     half, blur = scratch(rank_y + 3, 2 * outputs), scratch(y.synthesis.shape[1] + 3 if dc else 0, outputs)
     tiles[0][:], tiles[1][:], folded = 0, 0, terms < y.window
     for n, ty, tx in np.ndindex(len(images), len(y.source), len(x.source)):
@@ -94,13 +108,13 @@ def respond(images: np.ndarray, y: Axis, x: Axis, dc: float, first: int, count: 
         for wave in range(-1 if dc else 0, count // 2 + 1):
             for part in range(2):
                 _multiply(y.analysis[ty, wave, part], tiles[part * folded], rows[part::2])
-            _cores(rows[: 2 * rank_y, : x.window], folded, x.analysis[tx, wave], core, twin)
+            _cores(rows[: 2 * rank_y, : x.window], folded, x.analysis[tx, wave], core, reverse)
             if wave < 0:
                 _multiply(core[: 2 * rank_y : 2, :rank_x], x.synthesis[tx], half)
                 _multiply(y.synthesis[ty], half[:, :outputs], blur)
                 blur *= np.float32(dc)
                 continue
             for side in range(2 if 0 < 2 * wave < count else 1):
-                mu, source = (count - wave, twin) if side else (wave, core)
+                mu, source = (count - wave, reverse) if side else (wave, core)
                 _widen(source[: 2 * rank_y, :rank_x], x.synthesis[tx], half)
                 _modulus(y.synthesis[ty], half, (blur, y.phase[ty, mu], x.phase[tx, mu]), out[n, first + mu], box)

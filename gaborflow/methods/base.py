@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field
 from scipy.linalg import lapack
 
-from gaborflow.eigen import leading, with_fixed_signs
 from gaborflow.errors import InputError
 from gaborflow.maps import Linear, Map
+from gaborflow.numerics.eigen import leading, with_fixed_signs
 from gaborflow.rows import Rows
 from gaborflow.settings import Settings
 

@@ -5,10 +5,10 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from gaborflow.eigen import leading
 from gaborflow.graphs import patches_of, tangent_alignment
 from gaborflow.maps import Map
 from gaborflow.methods.base import Method, projection, ridged
+from gaborflow.numerics.eigen import leading
 from gaborflow.rows import Rows
 from gaborflow.scatter import scatter, weighted_scatter
 

@@ -9,14 +9,14 @@ from scipy import sparse
 from scipy.sparse.csgraph import shortest_path
 
 from gaborflow import graphs
-from gaborflow.eigen import leading, with_fixed_signs
-from gaborflow.engine import SERIAL
 from gaborflow.errors import InputError
 from gaborflow.maps import Diffusion, Geodesic, Map, Reconstruction
 from gaborflow.methods.base import Method
 from gaborflow.methods.lltsa import Tangential
-from gaborflow.neighbours import nearest_people
+from gaborflow.numerics.eigen import leading, with_fixed_signs
+from gaborflow.numerics.engine import SERIAL
 from gaborflow.rows import Rows
+from gaborflow.search.neighbours import nearest_people
 
 USUAL_COMPONENTS = 40
 

@@ -5,18 +5,18 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from gaborflow.eigen import leading
 from gaborflow.errors import InputError
 from gaborflow.maps import Chain, Linear, Map
 from gaborflow.methods.base import Method, projection, ridged
 from gaborflow.methods.lda import class_scatters
 from gaborflow.methods.whitening import whitener
-from gaborflow.neighbours import Among, nearest_rows
+from gaborflow.numerics.eigen import leading
 from gaborflow.rows import Rows
+from gaborflow.search.neighbours import Among, nearest_rows
 
 
 class Nnda(Method):
-    """Stepwise NNDA (Qiu and Wu, 2006): widen each sample's margin between its nearest friend and stranger.
+    """Stepwise NNDA (Qiu and Wu, 2006): widen each sample's margin between its own person and the nearest other.
 
     The dimension falls in `steps`, with the neighbours found anew each time. `whiten` first whitens by the
     within-class scatter with `ridge`.
@@ -48,16 +48,16 @@ class Nnda(Method):
 def margin_scatter(rows: Rows, people: np.ndarray, alpha: float) -> np.ndarray:
     """S = Σ w (qqᵀ − ppᵀ), with w = |p|^α / (|p|^α + |q|^α).
 
-    p is a sample's offset from its nearest friend, and q from its nearest stranger. A sample with no friend
-    has w = 0.
+    p is a sample's offset from its person's nearest other image, and q from the nearest image of anyone else.
+    A person's only image has w = 0.
     """
     return rows.sum_over(_margins, len(rows), people, alpha)
 
 
 def _margins(rows: Rows, span: slice, people: np.ndarray, alpha: float) -> np.ndarray:
-    friends, strangers = nearest_rows(rows, span, people, {Among.FRIENDS: 1, Among.STRANGERS: 1})
+    same, different = nearest_rows(rows, span, people, {Among.SAME_PERSON: 1, Among.OTHER_PEOPLE: 1})
     own = np.arange(span.start, span.stop)
-    index = np.stack([own, friends.index[:, 0], strangers.index[:, 0]])
+    index = np.stack([own, same.index[:, 0], different.index[:, 0]])
     samples, *others = rows.take(index[:, index[1] >= 0])
     offsets = samples - np.stack(others)
     lengths = np.linalg.norm(offsets, axis=2).astype(np.float64)

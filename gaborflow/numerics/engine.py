@@ -38,8 +38,13 @@ class Held:
 class Engine:
     """Runs chunks one after another, in memory, and leaves the cores to BLAS."""
 
-    lanes = 1
+    slots = 1
     """How many chunks run at once."""
+
+    @property
+    def memory(self) -> int:
+        """The bytes that one task can count on."""
+        return 2**32
 
     keep: Callable[[np.ndarray], Block] = Held
     """Puts an array where every task of this run can load it. Tasks may call it too."""
@@ -52,14 +57,14 @@ class Engine:
 class Threads(Engine):
     """Runs a chunk on each core, for work that BLAS cannot spread: decoding, the bank, distance scans."""
 
-    def __init__(self, lanes: int | None = None) -> None:
-        self.lanes = lanes or cores()
+    def __init__(self, slots: int | None = None) -> None:
+        self.slots = slots or cores()
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         if len(items) < 2:
             yield from map(function, items)
             return
-        with one_blas_thread(), ThreadPoolExecutor(self.lanes) as pool:
+        with one_blas_thread(), ThreadPoolExecutor(self.slots) as pool:
             yield from pool.map(function, items)
 
 

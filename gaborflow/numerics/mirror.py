@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaborflow.simd import compiled
+from gaborflow.numerics.simd import compiled
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from scipy.linalg import get_blas_funcs
 
-from gaborflow.engine import Block
-from gaborflow.mirror import Subspace
+from gaborflow.numerics.engine import Block
+from gaborflow.numerics.mirror import Subspace
 from gaborflow.rows import Rows
 
 
@@ -58,9 +58,9 @@ def empty_moments(rows: Rows, subspaces: tuple[Subspace, ...]) -> list[Moments]:
 def accumulate(moments: list[Moments], rows: Rows, subspaces: tuple[Subspace, ...], sign: int = 1) -> list[Moments]:
     """Add the rows to each subspace's moments in place, or with sign −1 take them out."""
     if len(rows):
-        task = partial(_of_lane, [each.origin for each in moments], subspaces, rows.engine.keep)
-        lanes = rows.lanes(fewest=len(moments[0].origin))  # with fewer rows, a lane would send more than it read
-        for sums in rows.engine.map(task, lanes):
+        task = partial(_of_share, [each.origin for each in moments], subspaces, rows.engine.keep)
+        shares = rows.shares(fewest=len(moments[0].origin))  # with fewer rows, a share would send more than it read
+        for sums in rows.engine.map(task, shares):
             for each, (count, total, scatter) in zip(moments, sums, strict=True):
                 each.count += sign * count
                 each.total += sign * total
@@ -68,11 +68,11 @@ def accumulate(moments: list[Moments], rows: Rows, subspaces: tuple[Subspace, ..
     return moments
 
 
-def _of_lane(
-    origins: list[np.ndarray], subspaces: tuple[Subspace, ...], keep: Callable[[np.ndarray], Block], lane: Rows
+def _of_share(
+    origins: list[np.ndarray], subspaces: tuple[Subspace, ...], keep: Callable[[np.ndarray], Block], share: Rows
 ) -> list[tuple[int, np.ndarray, Block]]:
     moments = [Moments.about(origin) for origin in origins]
-    for chunk in lane:
+    for chunk in share:
         for each, subspace in zip(moments, subspaces, strict=True):
             each.add_rows(subspace(chunk))
     return [(each.count, each.total, keep(each.scatter)) for each in moments]

@@ -10,11 +10,11 @@ from typing import Literal
 
 import numpy as np
 
-from gaborflow.eigen import krylov_width, leading_of_operator, leading_of_psd, with_fixed_signs
 from gaborflow.errors import InputError
 from gaborflow.maps import Basis, MirroredBasis
-from gaborflow.mirror import Subspace, subspaces
-from gaborflow.moments import Moments, accumulate, empty_moments
+from gaborflow.numerics.eigen import krylov_width, leading_of_operator, leading_of_psd, with_fixed_signs
+from gaborflow.numerics.mirror import Subspace, subspaces
+from gaborflow.numerics.moments import Moments, accumulate, empty_moments
 from gaborflow.rows import Rows
 
 GRAM_ROWS = 8192  # the most rows whose Gram matrix is formed
@@ -98,15 +98,15 @@ def _by_chunks(rows: Rows, part: Subspace, count: int) -> Spectrum:
 
     def multiply(block: np.ndarray) -> np.ndarray:
         task = partial(_scatter_times, part, mean, block)
-        return sum(rows.engine.map(task, rows.lanes()), np.zeros_like(block))
+        return sum(rows.engine.map(task, rows.shares()), np.zeros_like(block))
 
     return mean, *leading_of_operator(multiply, len(mean), count, mean.dtype, CHUNK_ROUNDS)
 
 
-def _scatter_times(part: Subspace, mean: np.ndarray, block: np.ndarray, lane: Rows) -> np.ndarray:
+def _scatter_times(part: Subspace, mean: np.ndarray, block: np.ndarray, share: Rows) -> np.ndarray:
     """block @ XᵀX for the centred rows X, with the centring applied to the thin factors."""
     out, offset, weight = np.zeros_like(block), block @ mean, np.zeros(len(block), block.dtype)
-    for chunk in map(part, lane):
+    for chunk in map(part, share):
         scores = chunk @ block.T - offset
         out += scores.T @ chunk
         weight += scores.sum(axis=0)

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from gaborflow.engine import spans
-from gaborflow.simd import LANES, add, compiled, fabs, load, scratch, splat, store, sub, zero
+from gaborflow.numerics.engine import spans
+from gaborflow.numerics.simd import LANES, add, compiled, fabs, load, scratch, splat, store, sub, zero
 
 Metric = Literal["l1", "l2", "cosine"]
 

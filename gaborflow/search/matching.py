@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gaborflow.distances import Metric, exact, unit
 from gaborflow.maps import Chain
+from gaborflow.search.distances import Metric, exact, unit
 
 
 @dataclass(frozen=True)

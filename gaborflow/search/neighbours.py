@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from gaborflow.distances import Metric, tiles
+from gaborflow.numerics.simd import compiled
 from gaborflow.rows import Rows
-from gaborflow.simd import compiled
+from gaborflow.search.distances import Metric, tiles
 
 
 class Among(IntEnum):
@@ -17,8 +17,8 @@ class Among(IntEnum):
 
     PEOPLE = 0  # any row, but only the nearest of each person
     OTHERS = 1  # any row but the probe itself
-    FRIENDS = 2  # the other rows of the probe's person
-    STRANGERS = 3  # the rows of other people
+    SAME_PERSON = 2  # the other rows of the probe's person
+    OTHER_PEOPLE = 3  # the rows of other people
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,8 @@ def _scan(
                 if tile[i, j] >= best[i, slot]:
                     continue
             elif candidate == row + i or (
-                among != Among.OTHERS.value and (people[candidate] == people[row + i]) != (among == Among.FRIENDS.value)
+                among != Among.OTHERS.value
+                and (people[candidate] == people[row + i]) != (among == Among.SAME_PERSON.value)
             ):
                 continue
             while slot and best[i, slot - 1] > tile[i, j]:

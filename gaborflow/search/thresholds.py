@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from gaborflow.archive import Arrays, pack, unpack
-from gaborflow.distances import Metric, unit
-from gaborflow.neighbours import distances_to_people
 from gaborflow.rows import Rows
+from gaborflow.search.distances import Metric, unit
+from gaborflow.search.neighbours import distances_to_people
 
 TAIL = 50  # the smallest distances, too few to count on, are replaced by a power law
 OUTLIER = 5  # times the tail's median depth: a nearer stranger is rather one person under two labels

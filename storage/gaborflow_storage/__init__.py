@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gaborflow_storage.stacks import open_stacks
+    from gaborflow_storage.workspace.stores.stacks import open_stacks
 
 __all__ = ["open_stacks"]
 
@@ -11,6 +11,6 @@ __all__ = ["open_stacks"]
 def __getattr__(name: str) -> Any:
     if name != "open_stacks":
         raise AttributeError(f"module 'gaborflow_storage' has no attribute {name!r}")
-    from gaborflow_storage.stacks import open_stacks  # xarray is slow to import
+    from gaborflow_storage.workspace.stores.stacks import open_stacks  # xarray is slow to import
 
     return open_stacks

@@ -107,8 +107,8 @@ def test_yale_is_read_as_distributed(cli, data):
     ("pattern", "limit"), [("yaleb/*/*/*", 1200), ("lfw/*/*_000?.jpg", 3000)], ids=["few people", "many"]
 )
 def test_the_rate_holds_when_the_folds_are_samples_of_a_large_set(cli, data, tmp_path, monkeypatch, pattern, limit):
-    monkeypatch.setattr("gaborflow.audit.REFIT_LIMIT", limit)
-    monkeypatch.setattr("gaborflow_flows.cluster.THREADS_UP_TO", 10_000)
+    monkeypatch.setattr("gaborflow.evaluation.hold_out.REFIT_LIMIT", limit)
+    monkeypatch.setattr("gaborflow_flows.runtime.cluster.THREADS_UP_TO", 10_000)
     paths = sorted(data.glob(pattern))
     left_out = set(sorted({path.parent.name for path in paths})[3::4])
     for name, strange in (("known.csv", False), ("strangers.csv", True)):

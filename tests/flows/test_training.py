@@ -52,11 +52,11 @@ def test_a_second_run_does_nothing_and_one_more_image_extracts_one(cli, faces):
     ("setting", "stages"),
     [
         ("match.false_accept=0.1", {"gallery"}),
-        ("match.distance=l1", {"audit", "gallery"}),
-        ("projection.alpha=2", {"projection", "audit", "gallery"}),
-        ("pca.components=9", {"pca", "projection", "audit", "gallery"}),
-        ("registration=true", {"pca", "projection", "audit", "gallery"}),
-        ("features.stride=4", {"extract", "pca", "projection", "audit", "gallery"}),
+        ("match.distance=l1", {"calibrate", "gallery"}),
+        ("projection.alpha=2", {"projection", "calibrate", "gallery"}),
+        ("pca.components=9", {"pca", "projection", "calibrate", "gallery"}),
+        ("registration=true", {"pca", "projection", "calibrate", "gallery"}),
+        ("features.stride=4", {"extract", "pca", "projection", "calibrate", "gallery"}),
     ],
 )
 def test_a_setting_reruns_exactly_the_stages_that_depend_on_it(cli, faces, workspace, setting, stages):
@@ -89,7 +89,7 @@ def test_renaming_extracts_nothing_and_deleting_drops_the_image(cli, faces):
     cli.train(faces)
     (faces / "p1").rename(faces / "Zed")
     renamed = cli.train(faces)
-    assert (renamed["extracted"], ran(renamed)) == (0, {"audit", "gallery"})
+    assert (renamed["extracted"], ran(renamed)) == (0, {"calibrate", "gallery"})
     assert set(cli.nearest(faces / "Zed")) == {"Zed"}
     shutil.rmtree(faces / "p2")
     assert Model.load(cli.train(faces)["model"]).labels == ("Zed", "p3", "p4")
@@ -191,7 +191,11 @@ def test_out_of_core_on_dask_gives_the_in_memory_answers(cli, tmp_path, monkeypa
     options = (faces, "--recipe", recipe, "--set", "pca.components=40")
     cli.train(*options)
     monkeypatch.setenv("GABORFLOW_DRIVER_BYTES", "0")
-    for name, value in (("pca.GRAM_ROWS", 0), ("rows.CHUNK_ROWS", 25), ("audit.REFIT_LIMIT", 30)):
+    for name, value in (
+        ("numerics.pca.GRAM_ROWS", 0),
+        ("rows.CHUNK_ROWS", 25),
+        ("evaluation.hold_out.REFIT_LIMIT", 30),
+    ):
         monkeypatch.setattr(f"gaborflow.{name}", value)
     assert cli.train(*options, "--workspace", "large")["calibrated"]
     assert cli.nearest(probes, "--workspace", "large") == cli.nearest(probes)
@@ -203,7 +207,7 @@ def test_out_of_core_on_dask_gives_the_in_memory_answers(cli, tmp_path, monkeypa
 @pytest.fixture
 def summed(cli, monkeypatch):
     """Trains as on a large set, whose PCA goes by the covariance's sums."""
-    monkeypatch.setattr("gaborflow.pca.route", lambda *_: "covariance")
+    monkeypatch.setattr("gaborflow.numerics.pca.route", lambda *_: "covariance")
     return lambda *arguments: cli.train(*arguments, "--set", "features.stride=8")
 
 

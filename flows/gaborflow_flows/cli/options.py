@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from gaborflow_storage.workspace import DEFAULT_WORKSPACE
+from gaborflow_storage.workspace.layout import DEFAULT_WORKSPACE
 
 if TYPE_CHECKING:
-    from gaborflow_storage.sources import Source
+    from gaborflow_storage.sources.listing import Source
 
 Data = Annotated[str, Argument(metavar="DATA", help="A folder, list, .zip, .mat or .npz, as a path or a URL.")]
 Images = Annotated[list[str], Argument(metavar="IMAGE|DATA...", help="Images, or data sets of them.")]
@@ -50,7 +50,7 @@ def reader(
     no_align: Annotated[bool, Option("--no-align", help="Ignore a list's eye centres.")] = False,
     strict: Annotated[bool, Option("--strict", help="Stop at an unreadable image.")] = False,
 ) -> Reader:
-    from gaborflow_storage.sources import Source
+    from gaborflow_storage.sources.listing import Source
 
     settings = {
         "label_pattern": label_pattern,

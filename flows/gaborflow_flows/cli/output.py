@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from gaborflow_flows.terminal import count, say, show_table, size
 
 if TYPE_CHECKING:
-    from gaborflow_flows.evaluation import EvaluateResult
-    from gaborflow_flows.inspection import Inspection
-    from gaborflow_flows.run import StageReport
+    from gaborflow_flows.operations.evaluate import EvaluateResult
+    from gaborflow_flows.operations.inspect import Inspection
+    from gaborflow_flows.runtime.run import StageReport
     from gaborflow_flows.training import TrainResult
-    from gaborflow_storage.entries import Skipped
+    from gaborflow_storage.sources.entries import Skipped
 
 LISTED = 20  # lines of any one list; --json has them all
 
@@ -56,7 +56,7 @@ def show_training(result: "TrainResult") -> None:
 
 
 def show_evaluation(result: "EvaluateResult") -> None:
-    from gaborflow_flows.comparison import COLUMNS
+    from gaborflow_flows.operations.comparison import COLUMNS
 
     probes = count(result.probes, "pair" if result.results[0].rank1 is None else "probe")
     say(

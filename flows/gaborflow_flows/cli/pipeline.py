@@ -80,8 +80,8 @@ def extract(
     as_json: o.Json = False,
 ) -> None:
     """Store stacks and features only. Labels are optional."""
-    from gaborflow_flows.extraction import extract_only
     from gaborflow_flows.jobs import ExtractJob
+    from gaborflow_flows.operations.extract import extract_only
 
     job = ExtractJob.parse(
         {"data": read(data), "recipe": recipe, "overrides": overrides or (), "stacks": stacks, **place}
@@ -115,9 +115,9 @@ def schedule(
     validation: o.Validation = None,
 ) -> None:
     """Re-train on a schedule, until stopped."""
-    from gaborflow_flows.timetable import Timetable
+    from gaborflow_flows.runtime.timetable import Timetable
     from gaborflow_storage.files import absolute
-    from gaborflow_storage.workspace import Workspace
+    from gaborflow_storage.workspace.layout import Workspace
 
     timetable = Timetable.parse(cron, interval, timezone)
     recipe = absolute(recipe) if recipe.lower().endswith(".toml") else recipe
@@ -135,7 +135,7 @@ def schedule(
     Workspace.open(job.workspace, create=True)
     os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "INFO"  # this terminal is the schedule's log
 
-    from gaborflow_flows.scheduling import serve
+    from gaborflow_flows.runtime.scheduling import serve
 
     serve(job, timetable, port, warn)
 
@@ -151,8 +151,8 @@ def demo(
     """Run the whole pipeline on synthetic faces."""
     from tempfile import TemporaryDirectory
 
-    from gaborflow_flows.demo import PEOPLE, SHOTS, ask, draw_gallery
     from gaborflow_flows.jobs import TrainJob
+    from gaborflow_flows.operations.demo import PEOPLE, SHOTS, ask, draw_gallery
 
     with TemporaryDirectory(prefix="gaborflow-demo-") as folder:
         draw_gallery(faces := Path(folder) / "synthetic-faces", workspace)

@@ -12,8 +12,8 @@ from gaborflow_flows.terminal import count, say, warn
 
 if TYPE_CHECKING:
     from gaborflow.model import Model
-    from gaborflow_flows.people import Erasure
-    from gaborflow_flows.probes import Probes
+    from gaborflow_flows.operations.identify import Probes
+    from gaborflow_flows.operations.people import Erasure
 
 UNCALIBRATED = (
     "This model has no threshold for strangers: it had too few people to calibrate one, or it was turned off."
@@ -22,8 +22,8 @@ UNCALIBRATED = (
 
 def _model(file: str | None, workspace: str) -> tuple[str, "Model"]:
     from gaborflow_storage.files import absolute, files_at
-    from gaborflow_storage.registry import current_model, open_model
-    from gaborflow_storage.workspace import Workspace
+    from gaborflow_storage.workspace.layout import Workspace
+    from gaborflow_storage.workspace.registry import current_model, open_model
 
     if file is None:
         return current_model(Workspace.open(workspace))
@@ -33,8 +33,8 @@ def _model(file: str | None, workspace: str) -> tuple[str, "Model"]:
 
 
 def _probes(read: o.Reader, images: list[str], eyes: list[str] | None) -> "Probes":
-    from gaborflow_flows.probes import Probes
-    from gaborflow_storage.lists import parse_eyes
+    from gaborflow_flows.operations.identify import Probes
+    from gaborflow_storage.sources.lists import parse_eyes
 
     return Probes([read(image) for image in images], [parse_eyes(each.split(",")) for each in eyes or ()])
 
@@ -50,19 +50,19 @@ def identify(
     as_json: o.Json = False,
 ) -> None:
     """Name the person in each image."""
-    from gaborflow.engine import Threads
-    from gaborflow_flows import probes
+    from gaborflow.numerics.engine import Threads
+    from gaborflow_flows.operations.identify import identify_probes
 
     asked = _probes(read, images, eyes)
     url, opened = _model(model, place["workspace"])
     if place["scheduler"] or place["workers"]:
-        from gaborflow_flows.cluster import Cluster
+        from gaborflow_flows.runtime.cluster import Cluster
 
         with Cluster(place["scheduler"], place["workers"]) as cluster:
             cluster.check_workers([url, *(source.url for source in asked.sources)])
-            found = probes.identify(opened, asked, top, cluster, url)
+            found = identify_probes(opened, asked, top, cluster, url)
     else:
-        found = probes.identify(opened, asked, top, Threads())
+        found = identify_probes(opened, asked, top, Threads())
     if opened.threshold is None:
         warn(UNCALIBRATED)
     if as_json:
@@ -86,9 +86,9 @@ def verify(
     as_json: o.Json = False,
 ) -> None:
     """Say whether two images show the same person."""
-    from gaborflow_flows import probes
+    from gaborflow_flows.operations.identify import verify_probes
 
-    verdict = probes.verify(_model(model, workspace)[1], _probes(read, [first, second], eyes))
+    verdict = verify_probes(_model(model, workspace)[1], _probes(read, [first, second], eyes))
     if verdict.same is None:
         warn(UNCALIBRATED)
     if as_json:
@@ -107,8 +107,8 @@ def enroll(
     read: o.Reader, place: o.Placement, label: str, images: o.Images, eyes: o.Eyes = None, as_json: o.Json = False
 ) -> None:
     """Add a person, or more images of one, without re-training."""
-    from gaborflow_flows import people
     from gaborflow_flows.jobs import Job
+    from gaborflow_flows.operations import people
 
     change = people.enroll(Job.parse({"workspace": place["workspace"]}), label, _probes(read, images, eyes))
     if as_json:
@@ -129,8 +129,8 @@ def forget(
     as_json: o.Json = False,
 ) -> None:
     """Refit without a person, keep them out, and erase them from the workspace."""
-    from gaborflow_flows import people
     from gaborflow_flows.jobs import Job
+    from gaborflow_flows.operations import people
 
     def agree(erasure: "Erasure") -> None:
         warn(

@@ -32,14 +32,14 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Compare recipes on the same splits."""
-    from gaborflow_flows import evaluation
     from gaborflow_flows.jobs import EvaluateJob
+    from gaborflow_flows.operations.evaluate import evaluate_recipes
 
     names = [name.strip() for group in recipe or ["default"] for name in group.split(",")]
     what = {"data": read(data), "recipes": names, "overrides": overrides or (), "sweeps": sweep or ()}
     job = EvaluateJob.parse({**what, "protocol": protocol, "seed": seed, "report": report, "scores": scores, **place})
     job.check()
-    result = evaluation.evaluate(job) if no_prefect else through_prefect("evaluate", job)
+    result = evaluate_recipes(job) if no_prefect else through_prefect("evaluate", job)
     (output.show_json if as_json else output.show_evaluation)(result)
 
 
@@ -55,13 +55,13 @@ def inspect(
 ) -> None:
     """Describe a data set, and what training on it would take."""
     from gaborflow.recipe import load_recipe
-    from gaborflow_flows import inspection
-    from gaborflow_flows.cluster import Cluster
+    from gaborflow_flows.operations.inspect import inspect_source
+    from gaborflow_flows.runtime.cluster import Cluster
 
     source, loaded = read(data), load_recipe(recipe, overrides or ())
     with Cluster(place["scheduler"], place["workers"]) as cluster:
         cluster.check_workers([source.url])
-        found, picture = inspection.inspect(source, loaded, cluster, sheet is not None)
+        found, picture = inspect_source(source, loaded, cluster, sheet is not None)
     if sheet and picture:
         sheet.write_bytes(picture)
     (output.show_json if as_json else output.show_inspection)(found)

@@ -10,8 +10,8 @@ from gaborflow_flows.cli import options as o
 from gaborflow_flows.cli import output
 from gaborflow_flows.terminal import count, say, show_table, size
 from gaborflow_storage.files import read_json
-from gaborflow_storage.registry import Record, Registry
-from gaborflow_storage.workspace import Workspace
+from gaborflow_storage.workspace.layout import Workspace
+from gaborflow_storage.workspace.registry import Record, Registry
 
 
 def _rank1(record: Record) -> str:
@@ -80,8 +80,8 @@ def rollback(
     as_json: o.Json = False,
 ) -> None:
     """Make an earlier model current again."""
-    from gaborflow_flows import people
     from gaborflow_flows.jobs import Job
+    from gaborflow_flows.operations import people
 
     change = people.rollback(Job.parse({"workspace": workspace}), name)
     output.show_json(change) if as_json else say(f"Current model: {change.model}")
@@ -90,10 +90,10 @@ def rollback(
 @o.taking(o.without_prefect, place=o.placement)
 def check(place: o.Placement, as_json: o.Json = False) -> None:
     """Verify everything in the workspace against its checksum."""
-    from gaborflow.engine import Threads
+    from gaborflow.numerics.engine import Threads
     from gaborflow_flows.jobs import Job
-    from gaborflow_flows.run import running
-    from gaborflow_storage import upkeep
+    from gaborflow_flows.runtime.run import running
+    from gaborflow_storage.workspace import upkeep
 
     with running(job := Job.parse(place), "check", create=False) as run:
         faults = list(upkeep.check(run.workspace, run.cluster if job.scheduler or job.workers else Threads()))
@@ -112,8 +112,8 @@ def gc(
     as_json: o.Json = False,
 ) -> None:
     """Free what no kept model needs."""
-    from gaborflow_storage.lock import locked
-    from gaborflow_storage.upkeep import collect, size_of
+    from gaborflow_storage.workspace.lock import locked
+    from gaborflow_storage.workspace.upkeep import collect, size_of
 
     with locked(opened := Workspace.open(workspace), "gaborflow gc"):
         before = size_of(opened)

@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from gaborflow.errors import InputError
-from gaborflow.metrics import Roc, cmc, roc
-from gaborflow.protocols import Split
-from gaborflow.trials import Trial
-from gaborflow_flows.dataset import Dataset
+from gaborflow.evaluation.metrics import Roc, cmc, roc
+from gaborflow.evaluation.protocols import Split
+from gaborflow.evaluation.split_scores import Trial
 from gaborflow_flows.jobs import Variant
+from gaborflow_storage.workspace.stores.dataset import Dataset
 
 CMC_DEPTH = 20
 COLUMNS = ("recipe", ">dimensions", ">rank-1 %", ">sd", ">rank-5 %", ">EER %", ">TAR % at 1% FAR")

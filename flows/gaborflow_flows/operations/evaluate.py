@@ -5,25 +5,26 @@ from functools import partial
 
 import numpy as np
 
-from gaborflow.engine import spans
 from gaborflow.errors import InputError
-from gaborflow.features import Features
+from gaborflow.evaluation.protocols import Protocol, Split, pair_splits
+from gaborflow.evaluation.split_scores import Trial, run_split
+from gaborflow.features.kinds import Features
 from gaborflow.fitting import compacted, renumber
-from gaborflow.protocols import Protocol, Split, pair_splits
+from gaborflow.numerics.engine import spans
 from gaborflow.recipe import Recipe
 from gaborflow.rows import Rows
-from gaborflow.trials import Trial, run_split
-from gaborflow_flows.comparison import Comparison, RecipeScore, Scored
-from gaborflow_flows.dataset import Dataset
-from gaborflow_flows.extraction import extract, list_images, sized
 from gaborflow_flows.jobs import EvaluateJob, Variant
-from gaborflow_flows.run import Run, Runner, StageReport, directly, running, stage
+from gaborflow_flows.operations.comparison import Comparison, RecipeScore, Scored
+from gaborflow_flows.runtime.run import Run, Runner, StageReport, directly, running, stage
+from gaborflow_flows.stages.catalog import list_images, sized
+from gaborflow_flows.stages.extract import extract
 from gaborflow_flows.terminal import count
-from gaborflow_storage.catalog import Catalog
-from gaborflow_storage.entries import Skipped
 from gaborflow_storage.files import absolute, files_at
-from gaborflow_storage.lists import read_pairs
-from gaborflow_storage.splits import read_splits
+from gaborflow_storage.sources.catalog import Catalog
+from gaborflow_storage.sources.entries import Skipped
+from gaborflow_storage.sources.lists import read_pairs
+from gaborflow_storage.sources.splits import read_splits
+from gaborflow_storage.workspace.stores.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class EvaluateResult:
     stages: list[StageReport]
 
 
-def evaluate(job: EvaluateJob, runner: Runner = directly) -> EvaluateResult:
+def evaluate_recipes(job: EvaluateJob, runner: Runner = directly) -> EvaluateResult:
     protocol = Protocol.parse(job.protocol)
     reads = [job.data.url, *[absolute(protocol.path)] * (protocol.kind == "probe")]
     with running(job, "evaluate", runner, reads) as run:
@@ -128,7 +129,7 @@ def _trials(run: Run, recipes: list[Recipe], dataset: Dataset, splits: list[Spli
     numbered = list(enumerate(splits))
     if not dataset.small or len(splits) == 1:
         return _run_splits(recipes, dataset.rows, dataset.people, dataset.order, numbered)
-    groups = [numbered[span] for span in spans(len(splits), len(splits) // (8 * run.cluster.lanes) + 1)]
+    groups = [numbered[span] for span in spans(len(splits), len(splits) // (8 * run.cluster.slots) + 1)]
     task = partial(
         _run_splits,
         recipes,
@@ -155,7 +156,7 @@ def write_outputs(run: Run, comparison: Comparison, job: EvaluateJob) -> None:
     if job.scores:
         files_at(url := absolute(job.scores)).write(url, comparison.as_csv().encode("utf-8", "backslashreplace"))
     if job.report:
-        from gaborflow_flows.report import render
+        from gaborflow_flows.report.page import render
 
         files_at(url := absolute(job.report)).write(url, render(comparison).encode("utf-8", "backslashreplace"))
     run.note(", ".join(filter(None, (job.report, job.scores))))

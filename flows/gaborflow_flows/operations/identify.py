@@ -6,15 +6,16 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from gaborflow.engine import Engine
 from gaborflow.errors import InputError
-from gaborflow.images import BLANK, DAMAGED, Eyes
+from gaborflow.faces.decoding import BLANK, DAMAGED
+from gaborflow.faces.framing import Eyes
 from gaborflow.model import Identity, Model, Verdict, probe_batches
-from gaborflow_storage.catalog import check_skipped
-from gaborflow_storage.entries import Entry, Skipped, frames_from, frames_of
+from gaborflow.numerics.engine import Engine
 from gaborflow_storage.files import files_at
-from gaborflow_storage.registry import open_model
-from gaborflow_storage.sources import Source, list_source
+from gaborflow_storage.sources.catalog import check_skipped
+from gaborflow_storage.sources.entries import Entry, Skipped, frames_from, frames_of
+from gaborflow_storage.sources.listing import Source, list_source
+from gaborflow_storage.workspace.registry import open_model
 
 
 @dataclass(frozen=True)
@@ -50,16 +51,16 @@ def probe_entries(probes: Probes, model: Model) -> list[Entry]:
     return entries
 
 
-def verify(model: Model, probes: Probes) -> Verdict:
+def verify_probes(model: Model, probes: Probes) -> Verdict:
     if len(entries := probe_entries(probes, model)) != 2:
         raise InputError(f"verify takes two images, not {len(entries)}")
     return model.verify_frames(frames_of(entries, model.features.framing))
 
 
-def identify(model: Model, probes: Probes, top: int, engine: Engine, model_url: str | None = None) -> Identified:
+def identify_probes(model: Model, probes: Probes, top: int, engine: Engine, model_url: str | None = None) -> Identified:
     """Name the probes, a batch to a task. With `model_url`, tasks open the model there and are not sent it."""
     entries = probe_entries(probes, model)
-    batches = [entries[span] for span in probe_batches(len(entries), engine.lanes)]
+    batches = [entries[span] for span in probe_batches(len(entries), engine.slots)]
     found = Identified([], [])
     for part in engine.map(
         partial(_identify_batch, files_at(model_url).stat(model_url)[:3] if model_url else model, top), batches

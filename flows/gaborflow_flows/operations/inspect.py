@@ -6,20 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from gaborflow.engine import spans
-from gaborflow.images import Framing
+from gaborflow.faces.framing import Framing
 from gaborflow.labels import number_people
-from gaborflow.pca import COVARIANCE_WIDTH, route
+from gaborflow.numerics.engine import spans
+from gaborflow.numerics.pca import COVARIANCE_WIDTH, route
 from gaborflow.recipe import Recipe
-from gaborflow_flows.cluster import Cluster
-from gaborflow_flows.dataset import twins_among
-from gaborflow_flows.extraction import sized
-from gaborflow_flows.mosaic import mosaic_png
-from gaborflow_flows.stock import stack_bytes
-from gaborflow_storage.catalog import Face, build_catalog, check_skipped
-from gaborflow_storage.entries import Skipped, frames_from, frames_of
+from gaborflow_flows.report.mosaic import mosaic_png
+from gaborflow_flows.runtime.cluster import Cluster
+from gaborflow_flows.stages.catalog import sized
 from gaborflow_storage.keys import picture_of
-from gaborflow_storage.sources import Source, list_source
+from gaborflow_storage.sources.catalog import Face, build_catalog, check_skipped
+from gaborflow_storage.sources.entries import Skipped, frames_from, frames_of
+from gaborflow_storage.sources.listing import Source, list_source
+from gaborflow_storage.workspace.stores.dataset import twins_among
+from gaborflow_storage.workspace.stores.inventory import stack_bytes
 
 SHEET_FACES = 400
 
@@ -39,7 +39,9 @@ class Inspection:
     memory_bytes: int  # an estimate, for the driver and the workers together
 
 
-def inspect(source: Source, recipe: Recipe, cluster: Cluster, sheet: bool = False) -> tuple[Inspection, bytes | None]:
+def inspect_source(
+    source: Source, recipe: Recipe, cluster: Cluster, sheet: bool = False
+) -> tuple[Inspection, bytes | None]:
     """Also gives a PNG contact sheet on request: an even sample of the faces, as the bank will see them."""
     listing = list_source(source)
     cluster.images = len(listing.entries)
@@ -72,7 +74,7 @@ def inspect(source: Source, recipe: Recipe, cluster: Cluster, sheet: bool = Fals
             kind: distinct * (4 * features.width + stack_bytes(features, kind)) + fitted
             for kind in ("float32", "float16", "none")
         },
-        memory_bytes=_memory(len(faces), features.width, recipe, cluster.lanes),
+        memory_bytes=_memory(len(faces), features.width, recipe, cluster.slots),
     )
     if not sheet:
         return inspection, None
@@ -86,11 +88,11 @@ def _pictures(framing: Framing, faces: list[Face]) -> list[int | Skipped]:
     return [frame if isinstance(frame, Skipped) else int(picture_of(frame), 16) for frame in frames]
 
 
-def _memory(images: int, width: int, recipe: Recipe, lanes: int) -> int:
+def _memory(images: int, width: int, recipe: Recipe, slots: int) -> int:
     """The processes themselves, the catalog, and the largest arrays of PCA's route."""
     halves = 1 + recipe.mirror
     if route(images, width, recipe.pca.components, halves) == "gram":
         return (
-            500 * 10**6 + 4 * (2 + 2 * lanes) * images * width + 8 * lanes * width * min(images, recipe.pca.components)
+            500 * 10**6 + 4 * (2 + 2 * slots) * images * width + 8 * slots * width * min(images, recipe.pca.components)
         )
-    return (1 + lanes) * (450 * 10**6 + 4 * min(width**2 // halves, COVARIANCE_WIDTH**2)) + 3000 * images
+    return (1 + slots) * (450 * 10**6 + 4 * min(width**2 // halves, COVARIANCE_WIDTH**2)) + 3000 * images

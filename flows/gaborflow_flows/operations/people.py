@@ -9,17 +9,18 @@ from gaborflow.model import Model
 from gaborflow.recipe import Recipe
 from gaborflow.settings import suggestion
 from gaborflow_flows.jobs import Job
-from gaborflow_flows.probes import Probes, probe_entries
-from gaborflow_flows.run import Run, running
-from gaborflow_flows.training import Plan, TrainResult, check_trainable, fit_and_promote
-from gaborflow_storage.catalog import Catalog, Face, check_skipped
-from gaborflow_storage.entries import frames_of, read_bytes
-from gaborflow_storage.headers import read_headers
+from gaborflow_flows.operations.identify import Probes, probe_entries
+from gaborflow_flows.runtime.run import Run, running
+from gaborflow_flows.stages.gallery import Plan
+from gaborflow_flows.training import TrainResult, check_trainable, fit_and_promote
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.manifests import load_catalog
-from gaborflow_storage.registry import Record, Registry
-from gaborflow_storage.roster import Roster
-from gaborflow_storage.upkeep import traces
+from gaborflow_storage.sources.catalog import Catalog, Face, check_skipped
+from gaborflow_storage.sources.entries import frames_of, read_bytes
+from gaborflow_storage.sources.hashing import read_headers
+from gaborflow_storage.workspace.catalogs import load_catalog
+from gaborflow_storage.workspace.people import Roster
+from gaborflow_storage.workspace.registry import Record, Registry
+from gaborflow_storage.workspace.upkeep import traces
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from gaborflow_flows.comparison import Scored
-from gaborflow_flows.mosaic import mosaic_png
+from gaborflow_flows.operations.comparison import Scored
+from gaborflow_flows.report.mosaic import mosaic_png
 
 CURVES = 12  # in one chart
 

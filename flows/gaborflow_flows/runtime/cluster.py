@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 import gaborflow
-from gaborflow.engine import Block, Engine, cores, one_blas_thread
 from gaborflow.errors import GaborflowError, InputError
-from gaborflow_flows.workers import Opaque, call, local_client, unwrap
+from gaborflow.numerics.engine import Block, Engine, cores, one_blas_thread
+from gaborflow_flows.runtime.workers import Opaque, call, local_client, unwrap
 from gaborflow_storage.files import files_at
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Cluster(Engine):
         self._stack.close()
 
     @property
-    def lanes(self) -> int:  # type: ignore[override]
+    def slots(self) -> int:  # type: ignore[override]
         return max(1, sum(self.client.nthreads().values())) if self.scheduler else self.workers or cores()
 
     @property
@@ -62,7 +62,7 @@ class Cluster(Engine):
             )
         from distributed.system import MEMORY_LIMIT
 
-        return MEMORY_LIMIT // self.lanes
+        return MEMORY_LIMIT // self.slots
 
     @cached_property
     def _threads(self) -> bool:
@@ -75,7 +75,7 @@ class Cluster(Engine):
         self._stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}))
         if self.scheduler:
             return self._connect(self.scheduler)
-        return self._stack.enter_context(local_client(self.lanes, self._threads))
+        return self._stack.enter_context(local_client(self.slots, self._threads))
 
     def _connect(self, address: str) -> "Client":
         from distributed import Client
@@ -114,7 +114,7 @@ class Cluster(Engine):
         # A task, not scattered data: the scheduler can make it again if the workers that hold it die.
         shared = self.client.submit(unwrap, Opaque(function), pure=False)
         running: deque[Future] = deque()
-        window, alone_until = max(32, 4 * self.lanes), 0  # a window, so that results cannot pile up
+        window, alone_until = max(32, 4 * self.slots), 0  # a window, so that results cannot pile up
 
         def result(number: int) -> R:
             for item in items[number + len(running) : number + (1 if number < alone_until else window)]:

@@ -10,15 +10,15 @@ from functools import partial, wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
 from gaborflow.errors import DamageError, GaborflowError
-from gaborflow_flows.cluster import Cluster
 from gaborflow_flows.jobs import Job
+from gaborflow_flows.runtime.cluster import Cluster
 from gaborflow_flows.terminal import progress_bar
-from gaborflow_storage.cache import keep_in
 from gaborflow_storage.files import write_json
-from gaborflow_storage.lock import locked
-from gaborflow_storage.registry import now
-from gaborflow_storage.segments import Family, mend
-from gaborflow_storage.workspace import Workspace
+from gaborflow_storage.workspace.cache import keep_in
+from gaborflow_storage.workspace.layout import Workspace
+from gaborflow_storage.workspace.lock import locked
+from gaborflow_storage.workspace.registry import now
+from gaborflow_storage.workspace.stores.segments import Family, mend
 
 P = ParamSpec("P")
 R = TypeVar("R")

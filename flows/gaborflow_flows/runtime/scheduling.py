@@ -18,7 +18,7 @@ from prefect.types.entrypoint import EntrypointType
 
 from gaborflow_flows import flows
 from gaborflow_flows.jobs import TrainJob
-from gaborflow_flows.timetable import Timetable
+from gaborflow_flows.runtime.timetable import Timetable
 from gaborflow_storage.keys import key_of
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import gaborflow
 from gaborflow.errors import GaborflowError
-from gaborflow_flows.collector import shield_from_the_collector
+from gaborflow_flows.runtime.old_python import shield_from_the_collector
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -30,7 +30,7 @@ shield_from_the_collector()  # on import, so that it holds from the first thing 
 
 
 @contextmanager
-def local_client(lanes: int, threads: bool) -> Iterator["Client"]:
+def local_client(slots: int, threads: bool) -> Iterator["Client"]:
     """A cluster on loopback, of so many threads or processes."""
     import dask.config
     import scipy.linalg  # noqa: F401  (its BLAS must load before the nanny sets this process's environment to one thread)
@@ -41,8 +41,8 @@ def local_client(lanes: int, threads: bool) -> Iterator["Client"]:
         with (
             dask.config.set(_SETTINGS),
             LocalCluster(
-                n_workers=1 if threads else lanes,
-                threads_per_worker=lanes if threads else 1,
+                n_workers=1 if threads else slots,
+                threads_per_worker=slots if threads else 1,
                 processes=not threads,
                 host="127.0.0.1",
                 protocol="tcp://",

@@ -1,38 +1,20 @@
 """What a worker does with one batch of images: read, decode, filter, and write its own segments."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from gaborflow.errors import InputError
-from gaborflow.features import Features, Gabor
-from gaborflow.images import check_content, read_frame
-from gaborflow_storage import schema
-from gaborflow_storage.catalog import Face, image_key
-from gaborflow_storage.chunks import fill_store
-from gaborflow_storage.entries import fetch
+from gaborflow.faces.decoding import OpenPicture
+from gaborflow.faces.framing import check_content, read_frame
+from gaborflow.features.kinds import Features, Gabor
 from gaborflow_storage.keys import digest, owner_of, picture_of
-from gaborflow_storage.segments import Segment
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Images that lack the same things, and the families' folders to write those in."""
-
-    faces: list[Face]
-    features: str | None
-    stacks: str | None
-
-    def __str__(self) -> str:
-        return f"the batch of {len(self.faces)} images from {self.faces[0].entry.path} to {self.faces[-1].entry.path}"
-
-
-@dataclass(frozen=True)
-class Written:
-    features: Segment | None
-    stacks: Segment | None
-    skipped: dict[str, str]  # reasons, by key
+from gaborflow_storage.sources.catalog import Face, image_key
+from gaborflow_storage.sources.entries import fetch
+from gaborflow_storage.workspace.stores import schema
+from gaborflow_storage.workspace.stores.chunks import fill_store
+from gaborflow_storage.workspace.stores.inventory import Batch, Written
+from gaborflow_storage.workspace.stores.segments import Segment
 
 
 def extract_batch(features: Features, stack_dtype: str, batch: Batch) -> Written:
@@ -44,7 +26,7 @@ def extract_batch(features: Features, stack_dtype: str, batch: Batch) -> Written
         data = None
         try:
             data = _as_listed(face, read())
-            frames[len(faces)] = check_content(read_frame(data, features.framing, face.entry.eyes))
+            frames[len(faces)] = check_content(read_frame(OpenPicture(data), features.framing, face.entry.eyes))
             faces.append(face)
         except InputError as error:
             (unread if data is None else bad)[face.key] = str(error)

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaborflow.audit import Score
 from gaborflow.errors import DamageError, InputError
+from gaborflow.evaluation.hold_out import Score
 from gaborflow.labels import canonical
 from gaborflow.model import Model
-from gaborflow_flows.dataset import Dataset
-from gaborflow_flows.run import Run, stage
-from gaborflow_storage.registry import Record, Registry
-from gaborflow_storage.roster import Roster
-from gaborflow_storage.upkeep import erase_forgotten
+from gaborflow_flows.runtime.run import Run, stage
+from gaborflow_storage.workspace.people import Roster
+from gaborflow_storage.workspace.registry import Record, Registry
+from gaborflow_storage.workspace.stores.dataset import Dataset
+from gaborflow_storage.workspace.upkeep import erase_forgotten
 
 POINTS, STANDARD_ERRORS = 5, 3
 

@@ -4,15 +4,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from gaborflow.engine import Engine
 from gaborflow.errors import InputError
-from gaborflow.images import BLANK, Eyes
+from gaborflow.faces.decoding import BLANK
+from gaborflow.faces.framing import Eyes
 from gaborflow.labels import canonical
-from gaborflow_storage.entries import Entry, Skipped
-from gaborflow_storage.headers import Header, headers_of
+from gaborflow.numerics.engine import Engine
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.naming import NO_RULE, label_by_path
-from gaborflow_storage.sources import Listing, Source
+from gaborflow_storage.sources.entries import Entry, Skipped
+from gaborflow_storage.sources.hashing import Header, headers_of
+from gaborflow_storage.sources.label_rules import NO_RULE, label_by_path
+from gaborflow_storage.sources.listing import Listing, Source
 
 Labels = Literal["required", "optional"]
 STRAY = "nobody's image"

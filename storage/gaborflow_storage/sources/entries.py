@@ -14,7 +14,8 @@ import numpy as np
 from PIL import Image
 
 from gaborflow.errors import InputError
-from gaborflow.images import MAX_BYTES, Eyes, Framing, check_content, read_frame
+from gaborflow.faces.decoding import MAX_BYTES, OpenPicture
+from gaborflow.faces.framing import Eyes, Framing, check_content, read_frame
 from gaborflow_storage.files import AHEAD, Stat, files_at
 
 MAX_ARRAY_BYTES = 4 * 2**30
@@ -97,7 +98,7 @@ def frames_from(entries: Sequence[Entry], framing: Framing) -> Iterator[np.ndarr
     """Each image's frame, aligned if the entry has eyes, or why it has none. A blank image has none."""
     for entry, read in zip(entries, fetch(entries), strict=True):
         try:
-            yield check_content(read_frame(read(), framing, entry.eyes))
+            yield check_content(read_frame(OpenPicture(read()), framing, entry.eyes))
         except InputError as error:
             yield Skipped(entry.path, str(error))
 

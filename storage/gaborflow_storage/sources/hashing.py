@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaborflow.engine import Engine, spans
 from gaborflow.errors import InputError
-from gaborflow.images import NOT_AN_IMAGE, open_image, upright_size
-from gaborflow_storage.cache import recall, remember
-from gaborflow_storage.entries import Entry, fetch
+from gaborflow.faces.decoding import NOT_AN_IMAGE, open_image, upright_size
+from gaborflow.numerics.engine import Engine, spans
 from gaborflow_storage.keys import digest
+from gaborflow_storage.sources.entries import Entry, fetch
+from gaborflow_storage.workspace.cache import recall, remember
 
 
 class Header(NamedTuple):

@@ -9,14 +9,14 @@ from functools import partial
 
 from pydantic import Field, field_validator
 
-from gaborflow.engine import SERIAL, Engine, spans
 from gaborflow.errors import InputError
+from gaborflow.numerics.engine import SERIAL, Engine, spans
 from gaborflow.settings import Settings
-from gaborflow_storage.entries import Entry, open_arrays, zip_members
 from gaborflow_storage.files import LOCAL, Stat, absolute, files_at
-from gaborflow_storage.lists import read_list
-from gaborflow_storage.naming import compile_pattern, natural
-from gaborflow_storage.workspace import MARKER
+from gaborflow_storage.sources.entries import Entry, open_arrays, zip_members
+from gaborflow_storage.sources.label_rules import compile_pattern, natural
+from gaborflow_storage.sources.lists import read_list
+from gaborflow_storage.workspace.layout import MARKER
 
 _LITTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"}
 
@@ -108,10 +108,10 @@ def _list(source: Source, engine: Engine) -> Listing:
 
 def _walk(url: str, engine: Engine) -> list[Stat]:
     """List a folder, with its top folders shared out where that takes fewer turns than one listing."""
-    if engine.lanes > 1:
+    if engine.slots > 1:
         found, folders = files_at(url).children(url)
-        if files_at(url) is LOCAL or len(folders) <= 32 * engine.lanes:
-            shares = [folders[span] for span in spans(len(folders), len(folders) // (4 * engine.lanes) + 1)]
+        if files_at(url) is LOCAL or len(folders) <= 32 * engine.slots:
+            shares = [folders[span] for span in spans(len(folders), len(folders) // (4 * engine.slots) + 1)]
             return found + [file for files in engine.map(partial(_walk_each, url), shares) for file in files]
     return _walk_each(url, [url])
 

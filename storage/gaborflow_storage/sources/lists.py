@@ -9,10 +9,10 @@ from itertools import takewhile
 from typing import TypeVar
 
 from gaborflow.errors import InputError
-from gaborflow.images import Eyes
-from gaborflow_storage.entries import Entry
+from gaborflow.faces.framing import Eyes
 from gaborflow_storage.files import Stat, absolute, files_at
-from gaborflow_storage.tables import read_table, read_text
+from gaborflow_storage.sources.entries import Entry
+from gaborflow_storage.sources.tables import read_table, read_text
 
 T = TypeVar("T")
 

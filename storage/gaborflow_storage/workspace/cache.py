@@ -2,7 +2,7 @@
 
 import io
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from gaborflow.archive import Arrays, read_archive, write_archive
-from gaborflow.engine import ALL
 from gaborflow.errors import DamageError
+from gaborflow.numerics.engine import ALL
 from gaborflow_storage.files import LOCAL, files_at
+
+Computed = tuple[dict[str, Any], Arrays]
 
 
 def recall(url: str) -> tuple[dict[str, Any], Arrays] | None:
@@ -26,6 +28,15 @@ def recall(url: str) -> tuple[dict[str, Any], Arrays] | None:
 def remember(url: str, meta: Mapping[str, Any], arrays: Arrays) -> None:
     with files_at(url).creating(url, durable=False) as path:
         write_archive(path, meta, arrays)
+
+
+def cached(url: str, compute: Callable[[], Computed]) -> tuple[dict[str, Any], Arrays, bool]:
+    """A stage's JSON and arrays, and whether they were reused."""
+    if found := recall(url):
+        return *found, True
+    meta, arrays = compute()
+    remember(url, meta, arrays)
+    return meta, arrays, False
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Catalogs as the workspace keeps them: the record of which images a model or a run used."""
 
 from gaborflow.errors import DamageError
-from gaborflow.images import Eyes
-from gaborflow_storage.catalog import Catalog, Face
-from gaborflow_storage.entries import Entry
+from gaborflow.faces.framing import Eyes
 from gaborflow_storage.files import Stat, read_json, write_json
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.workspace import Workspace
+from gaborflow_storage.sources.catalog import Catalog, Face
+from gaborflow_storage.sources.entries import Entry
+from gaborflow_storage.workspace.layout import Workspace
 
 
 def save_catalog(workspace: Workspace, catalog: Catalog) -> str:

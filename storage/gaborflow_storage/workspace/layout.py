@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from typing import Literal
 
 from gaborflow.errors import DamageError, InputError
 from gaborflow_storage.files import Files, absolute, files_at
@@ -11,6 +12,9 @@ WORKSPACE_FORMAT = 1
 MARKER = "gaborflow-workspace.json"
 DEFAULT_WORKSPACE = "gaborflow-workspace"
 _OWN = ("cache", "catalogs", "models", "people", "scratch", "registry.json", "last-run.json", "last-extraction.json")
+
+Stacks = Literal["float32", "float16", "none"]
+"""How a run stores the magnitudes."""
 
 
 @dataclass(frozen=True)

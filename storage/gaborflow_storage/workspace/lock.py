@@ -15,7 +15,7 @@ import filelock
 
 from gaborflow.errors import GaborflowError
 from gaborflow_storage.files import LOCAL
-from gaborflow_storage.workspace import Workspace
+from gaborflow_storage.workspace.layout import Workspace
 
 log = logging.getLogger("gaborflow")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from gaborflow.errors import DamageError, InputError
 from gaborflow_storage.files import files_at, read_json, write_json
-from gaborflow_storage.workspace import Workspace
+from gaborflow_storage.workspace.layout import Workspace
 
 if TYPE_CHECKING:
     from gaborflow.model import Model

@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from gaborflow.engine import Engine
 from gaborflow.errors import DamageError
 from gaborflow.labels import canonical
-from gaborflow_storage.cache import recall
+from gaborflow.numerics.engine import Engine
 from gaborflow_storage.files import read_json
-from gaborflow_storage.headers import read_headers
 from gaborflow_storage.keys import owner_of
-from gaborflow_storage.manifests import load_catalog
-from gaborflow_storage.registry import Record, Registry
-from gaborflow_storage.roster import Roster
-from gaborflow_storage.segments import Family, mend
-from gaborflow_storage.workspace import Workspace
+from gaborflow_storage.sources.hashing import read_headers
+from gaborflow_storage.workspace.cache import recall
+from gaborflow_storage.workspace.catalogs import load_catalog
+from gaborflow_storage.workspace.layout import Workspace
+from gaborflow_storage.workspace.people import Roster
+from gaborflow_storage.workspace.registry import Record, Registry
+from gaborflow_storage.workspace.stores.segments import Family, mend
 
 KEPT_MODELS = 3
 

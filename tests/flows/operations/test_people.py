@@ -4,7 +4,7 @@ import io
 import pytest
 
 from gaborflow import Model
-from gaborflow_flows import people
+from gaborflow_flows.operations import people
 from gaborflow_storage import open_stacks
 
 from drawn import SMALL, draw, draw_people
@@ -56,7 +56,7 @@ def contents(folder):
 @pytest.fixture
 def ada(cli, faces, tmp_path, monkeypatch):
     """Ada in the source, in an image since deleted, under another recipe, and enrolled. Gives her images' keys."""
-    monkeypatch.setattr("gaborflow.pca.route", lambda *_: "covariance")
+    monkeypatch.setattr("gaborflow.numerics.pca.route", lambda *_: "covariance")
     (faces / "p2").rename(faces / "Ada Lovelace")
     files = [*(faces / "Ada Lovelace").iterdir(), draw(tmp_path / "extra.png", 2, 9)]
     keys = [hashlib.sha256(file.read_bytes()).hexdigest()[:32] for file in files]

@@ -16,9 +16,9 @@ import psutil
 import pytest
 
 from gaborflow import GaborflowError, Model
-from gaborflow_flows.cluster import Cluster
-from gaborflow_storage.cache import keep_in
-from gaborflow_storage.segments import Family
+from gaborflow_flows.runtime.cluster import Cluster
+from gaborflow_storage.workspace.cache import keep_in
+from gaborflow_storage.workspace.stores.segments import Family
 
 from drawn import SMALL, draw, draw_people
 from services import BIN, Dask, alive, started, wait_for

@@ -9,7 +9,7 @@ import httpx
 import psutil
 import pytest
 
-from gaborflow_flows.server import prefect_server
+from gaborflow_flows.runtime.prefect_server import prefect_server
 
 from drawn import SMALL, draw_people
 from services import BIN, alive, gaborflow, started, wait_for
@@ -39,7 +39,7 @@ def test_a_configured_server_gets_a_task_for_each_stage_the_table_and_the_failur
             "extract",
             "pca",
             "projection",
-            "audit",
+            "calibrate",
             "gallery",
             "promote",
         }

@@ -11,8 +11,9 @@ import pytest
 import s3fs
 
 from gaborflow import GaborflowError
-from gaborflow_storage import lock, open_stacks
-from gaborflow_storage.workspace import Workspace
+from gaborflow_storage import open_stacks
+from gaborflow_storage.workspace import lock
+from gaborflow_storage.workspace.layout import Workspace
 
 from drawn import draw, draw_people, encoded, face
 from services import BIN, Dask, gaborflow, started, wait_for
@@ -106,10 +107,11 @@ def test_the_lease_waits_for_a_live_holder_and_outlasts_a_dead_one(s3, bucket, m
     workspace = Workspace.open(f"{bucket}/workspace", create=True)
     monkeypatch.setattr(lock, "EXPIRY", 2)
     script = f"""
-from gaborflow_storage import lock, workspace
+from gaborflow_storage.workspace import lock
+from gaborflow_storage.workspace.layout import Workspace
 import os, time
 lock.RENEWAL = 0.2
-with lock.locked(workspace.Workspace({workspace.url!r}), "a test"):
+with lock.locked(Workspace({workspace.url!r}), "a test"):
     print(flush=True)
     time.sleep(5)
     os._exit(0)

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from gaborflow.audit import Score
-from gaborflow_flows.promotion import decide
-from gaborflow_storage.registry import Record
+from gaborflow.evaluation.hold_out import Score
+from gaborflow_flows.stages.promote import decide
+from gaborflow_storage.workspace.registry import Record
 
 from drawn import SMALL, draw_people
 

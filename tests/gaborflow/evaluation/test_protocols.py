@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 from sklearn.metrics import roc_auc_score
 
-from gaborflow import InputError, load_recipe, trials
+from gaborflow import InputError, load_recipe
+from gaborflow.evaluation import split_scores
+from gaborflow.evaluation.metrics import cmc, roc
+from gaborflow.evaluation.protocols import Protocol, Split
 from gaborflow.fitting import compacted
-from gaborflow.metrics import cmc, roc
-from gaborflow.protocols import Protocol, Split
 from gaborflow.rows import Rows
 
 PEOPLE = np.array([0, 1, 0, 1, 0, 1, 0, 2])
@@ -75,9 +76,9 @@ def recipe(name, *overrides):
 @pytest.mark.parametrize("each", [recipe("default"), recipe("lltsa", "match.distance=mahalanobis-cosine")])
 def test_nothing_is_fitted_on_a_probe(each, problem):
     features, people, split = problem
-    before = trials.run_split([each], Rows.of(features), people, split)[0].distance[0]
+    before = split_scores.run_split([each], Rows.of(features), people, split)[0].distance[0]
     features[25:] *= 50
-    assert trials.run_split([each], Rows.of(features), people, split)[0].distance[0] == before
+    assert split_scores.run_split([each], Rows.of(features), people, split)[0].distance[0] == before
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -91,11 +92,13 @@ def test_compacting_keeps_every_distance(dtype):
 def test_a_dimension_sweep_fits_once_and_scores_as_separate_fits_do(problem, monkeypatch):
     features, people, split = problem
     sweep = [recipe("lsda", f"projection.components={count}") for count in (2, 4, 7)]
-    separate = [trials.run_split([each], Rows.of(features), people, split)[0].distance for each in sweep]
-    spies = {name: Mock(wraps=getattr(trials, name)) for name in ("fit_basis", "fit_projection")}
+    separate = [split_scores.run_split([each], Rows.of(features), people, split)[0].distance for each in sweep]
+    spies = {name: Mock(wraps=getattr(split_scores, name)) for name in ("fit_basis", "fit_projection")}
     for name, spy in spies.items():
-        monkeypatch.setattr(trials, name, spy)
+        monkeypatch.setattr(split_scores, name, spy)
     np.testing.assert_allclose(
-        [trial.distance for trial in trials.run_split(sweep, Rows.of(features), people, split)], separate, atol=1e-5
+        [trial.distance for trial in split_scores.run_split(sweep, Rows.of(features), people, split)],
+        separate,
+        atol=1e-5,
     )
     assert [spy.call_count for spy in spies.values()] == [1, 1]

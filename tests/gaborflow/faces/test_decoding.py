@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from gaborflow import InputError, load_recipe
-from gaborflow.images import Eyes, Framing, check_content, frame, read_frame
+from gaborflow.faces.decoding import OpenPicture
+from gaborflow.faces.framing import Eyes, Framing, check_content, frame, read_frame
 
 from drawn import encoded, face
 
@@ -48,7 +49,7 @@ LOSSLESS = {
 def test_every_lossless_form_gives_the_same_features(form, recipe):
     features = load_recipe(recipe, ["features.size=64"] * (recipe == "pixels")).features
     found, expected = features.extract(
-        np.stack([read_frame(LOSSLESS[form], features.framing), frame(GREY, features.framing)])
+        np.stack([read_frame(OpenPicture(LOSSLESS[form]), features.framing), frame(GREY, features.framing)])
     )
     np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
 
@@ -58,13 +59,13 @@ def test_transparent_pixels_show_white_whatever_they_hide(mode):
     image, shown = Image.fromarray(GREY).convert(mode), GREY.copy()
     image.putalpha(Image.fromarray(np.where(np.arange(64) < 20, 0, 255).astype(np.uint8) * np.ones((64, 1), np.uint8)))
     shown[:, :20] = 255
-    np.testing.assert_array_equal(read_frame(encoded(image), FRAMING), frame(shown, FRAMING))
+    np.testing.assert_array_equal(read_frame(OpenPicture(encoded(image)), FRAMING), frame(shown, FRAMING))
 
 
 @pytest.mark.parametrize("eyes", [None, Eyes(700, 800, 1300, 850)])
 def test_a_large_jpeg_decoded_at_reduced_size_gives_nearly_the_same_frame(eyes):
     large = Image.fromarray(GREY).resize((2001, 1999), Image.Resampling.BICUBIC)
-    found = read_frame(encoded(large.convert("RGB"), "JPEG", quality=95), FRAMING, eyes)
+    found = read_frame(OpenPicture(encoded(large.convert("RGB"), "JPEG", quality=95)), FRAMING, eyes)
     assert np.abs(found - frame(np.asarray(large), FRAMING, eyes)).mean() < 0.7
 
 
@@ -90,7 +91,7 @@ def test_alignment_puts_the_eyes_in_their_places(eyes):
 )
 def test_impossible_eyes_are_named(eyes, cause):
     with pytest.raises(InputError, match=cause):
-        read_frame(encoded(GREY), FRAMING, Eyes(*eyes))
+        read_frame(OpenPicture(encoded(GREY)), FRAMING, Eyes(*eyes))
 
 
 def png_claiming(side):
@@ -116,4 +117,4 @@ def png_claiming(side):
 )
 def test_an_unusable_file_has_its_reason(data, cause):
     with pytest.raises(InputError, match=cause):
-        check_content(read_frame(data, FRAMING))
+        check_content(read_frame(OpenPicture(data), FRAMING))

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gaborflow import GaborBank, InputError
-from gaborflow.simd import product
+from gaborflow.numerics.simd import product
 
 from definitions import gabor_magnitudes, peak_error
 from drawn import face
@@ -110,16 +110,16 @@ def test_the_product_writes_its_output_and_nothing_beyond(m, k, n):
 
 def test_a_processor_with_narrow_vectors_and_no_writable_cache_gives_the_same(tmp_path):
     script = """
-import gaborflow, gaborflow.simd, numpy
-print([gaborflow.simd.LANES, gaborflow.GaborBank(sigma=3).magnitudes(numpy.eye(9)).tolist()])
+import gaborflow, gaborflow.numerics.simd, numpy
+print([gaborflow.numerics.simd.LANES, gaborflow.GaborBank(sigma=3).magnitudes(numpy.eye(9)).tolist()])
 """
     plain = {
         "NUMBA_CPU_NAME": "generic",
         "NUMBA_CPU_FEATURES": "",
         "NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator",
     }
-    lanes, found = json.loads(
+    slots, found = json.loads(
         subprocess.check_output([sys.executable, "-c", script], env=os.environ | plain, cwd=tmp_path)
     )
-    assert lanes == 4
+    assert slots == 4
     assert peak_error(np.array(found), gabor_magnitudes(np.eye(9), sigma=3)) < 1e-5

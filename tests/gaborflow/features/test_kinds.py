@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import ndimage, stats
 
 from gaborflow import GaborFeatures, load_recipe
-from gaborflow.features import Grey, Robust, Thesis
-from gaborflow.filters import blur, tan_triggs
-from gaborflow.images import frame
+from gaborflow.faces.framing import frame
+from gaborflow.features.filters import blur, tan_triggs
+from gaborflow.features.kinds import Grey, Robust, Thesis
 
 from definitions import gabor_magnitudes
 from drawn import face

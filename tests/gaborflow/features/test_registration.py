@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from gaborflow import load_recipe
-from gaborflow.distances import unit
-from gaborflow.registration import Registration
+from gaborflow.features.registration import Registration
 from gaborflow.rows import Rows
+from gaborflow.search.distances import unit
 
 from drawn import face
 
@@ -36,7 +36,7 @@ def test_a_known_warp_is_undone(down, right, zoom, roll, turn):
     y, x = np.mgrid[:20, :15].astype(float)
     v, u = y / 9.5 - 1, x / 7 - 1
     bent = np.stack([down + zoom * v + roll * u, right + zoom * u - roll * v + turn * (u**2 - 0.4)])
-    with patch.multiple("gaborflow.registration", STIFFNESS=1e-4, ROUNDS=10):
+    with patch.multiple("gaborflow.features.registration", STIFFNESS=1e-4, ROUNDS=10):
         (flow,) = Registration(waves(y, x)).search(waves(y - bent[0], x - bent[1]).reshape(1, -1))[2]
     moved = np.stack([y, x]) + flow
     expected = np.array([ndimage.map_coordinates(each, moved, mode="nearest") for each in bent])

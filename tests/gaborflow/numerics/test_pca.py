@@ -4,11 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.decomposition import PCA
 
-from gaborflow import InputError, pca
-from gaborflow.eigen import leading
-from gaborflow.engine import Threads
-from gaborflow.mirror import subspaces
-from gaborflow.moments import accumulate, empty_moments
+from gaborflow import InputError
+from gaborflow.numerics import pca
+from gaborflow.numerics.eigen import leading
+from gaborflow.numerics.engine import Threads
+from gaborflow.numerics.mirror import subspaces
+from gaborflow.numerics.moments import accumulate, empty_moments
 from gaborflow.rows import Rows
 
 from definitions import cosines

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from gaborflow.distances import exact, unit
-from gaborflow.neighbours import Among, distances_to_people, nearest_in_rows, nearest_people, neighbours
 from gaborflow.rows import Rows
+from gaborflow.search.distances import exact, unit
+from gaborflow.search.neighbours import Among, distances_to_people, nearest_in_rows, nearest_people, neighbours
 
 from definitions import nearest
 
@@ -16,7 +16,11 @@ SCIPY = {"l1": "cityblock", "l2": "euclidean", "cosine": "cosine"}
 @pytest.fixture(autouse=True, scope="module")
 def small_tiles():
     with pytest.MonkeyPatch.context() as patch:
-        for name, size in (("distances.TILE_PROBES", 8), ("distances.TILE_GALLERY", 37), ("rows.CHUNK_ROWS", 45)):
+        for name, size in (
+            ("search.distances.TILE_PROBES", 8),
+            ("search.distances.TILE_GALLERY", 37),
+            ("rows.CHUNK_ROWS", 45),
+        ):
             patch.setattr(f"gaborflow.{name}", size)
         yield
 
@@ -43,11 +47,11 @@ def test_every_search_agrees_with_brute_force(metric, views, count, size, width)
     np.testing.assert_array_equal(nearest_in_rows(probes, Rows.of(gallery), metric)[0], best)
 
 
-@pytest.mark.parametrize("among", [Among.OTHERS, Among.FRIENDS, Among.STRANGERS])
+@pytest.mark.parametrize("among", [Among.OTHERS, Among.SAME_PERSON, Among.OTHER_PEOPLE])
 def test_neighbours_are_of_the_kind_asked_for(among):
     points, people = np.random.default_rng(0).standard_normal((100, 4)), np.arange(100) % 7
     same = people[:, None] == people
-    allowed = {Among.OTHERS: True, Among.FRIENDS: same, Among.STRANGERS: ~same}[among]
+    allowed = {Among.OTHERS: True, Among.SAME_PERSON: same, Among.OTHER_PEOPLE: ~same}[among]
     np.testing.assert_array_equal(neighbours(Rows.of(points), 5, among, people).index, nearest(points, 5, allowed))
 
 

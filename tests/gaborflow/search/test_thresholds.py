@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from gaborflow.audit import plan_folds
-from gaborflow.thresholds import Calibration, Tail
+from gaborflow.evaluation.hold_out import plan_folds
+from gaborflow.search.thresholds import Calibration, Tail
 
 
 @pytest.mark.parametrize(("fitted", "enrolled"), [(100, 0), (1000, 0), (100, 300)])

@@ -10,12 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gaborflow import InputError
-from gaborflow.engine import SERIAL, Threads
-from gaborflow.images import Framing, read_frame
-from gaborflow_storage import entries
-from gaborflow_storage.catalog import build_catalog
-from gaborflow_storage.naming import label_by_path
-from gaborflow_storage.sources import Source, list_source
+from gaborflow.faces.decoding import OpenPicture
+from gaborflow.faces.framing import Framing, read_frame
+from gaborflow.numerics.engine import SERIAL, Threads
+from gaborflow_storage.sources import entries
+from gaborflow_storage.sources.catalog import build_catalog
+from gaborflow_storage.sources.label_rules import label_by_path
+from gaborflow_storage.sources.listing import Source, list_source
 
 from drawn import draw, encoded, face
 
@@ -132,7 +133,10 @@ def test_an_archive_member_past_the_limit_is_refused_unread(tmp_path, monkeypatc
 
 
 def pixels(catalog, height, width):
-    return [read_frame(entries.read_bytes(each.entry), Framing(height, width, 0.3, 0.4)) for each in catalog.faces]
+    return [
+        read_frame(OpenPicture(entries.read_bytes(each.entry)), Framing(height, width, 0.3, 0.4))
+        for each in catalog.faces
+    ]
 
 
 def test_arrays_come_upright(tmp_path):

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gaborflow import InputError
-from gaborflow_storage import tables
 from gaborflow_storage.files import LOCAL
-from gaborflow_storage.lists import read_list, read_pairs
+from gaborflow_storage.sources import tables
+from gaborflow_storage.sources.lists import read_list, read_pairs
 
 from drawn import draw
 

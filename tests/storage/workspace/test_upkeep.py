@@ -5,7 +5,7 @@ import pytest
 
 from gaborflow import Model
 from gaborflow_storage import open_stacks
-from gaborflow_storage.segments import Family
+from gaborflow_storage.workspace.stores.segments import Family
 
 from drawn import SMALL, draw, draw_people, face, flip_bit
 

@@ -13,8 +13,8 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from gaborflow_storage import schema
 from gaborflow_storage.files import files_at
+from gaborflow_storage.workspace.stores import schema
 
 
 def fill_store(

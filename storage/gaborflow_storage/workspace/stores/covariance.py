@@ -3,19 +3,19 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from gaborflow import pca
 from gaborflow.archive import pack, pack_chain, unpack, unpack_chain
-from gaborflow.engine import SERIAL
 from gaborflow.fitting import fit_registration
 from gaborflow.maps import Chain
-from gaborflow.mirror import Subspace
-from gaborflow.moments import Moments, accumulate, empty_moments
+from gaborflow.numerics import pca
+from gaborflow.numerics.engine import SERIAL
+from gaborflow.numerics.mirror import Subspace
+from gaborflow.numerics.moments import Moments, accumulate, empty_moments
 from gaborflow.recipe import Recipe
 from gaborflow.rows import Rows
-from gaborflow_flows.dataset import Dataset, Place, rows_at
-from gaborflow_flows.run import Run
-from gaborflow_storage.cache import recall, remember
-from gaborflow_storage.segments import Family, locate
+from gaborflow_storage.workspace.cache import recall, remember
+from gaborflow_storage.workspace.layout import Workspace
+from gaborflow_storage.workspace.stores.dataset import Dataset, Place, rows_at
+from gaborflow_storage.workspace.stores.segments import Family, locate
 
 DRIFT = 0.1  # the share of a set that may change before its template, which the sums depend on, is made anew
 
@@ -31,17 +31,16 @@ class _Update:
 
 
 @dataclass(frozen=True)
-class Sums:
-    run: Run
+class CovarianceSums:
     dataset: Dataset
     url: str
     registration: Chain  # of the rows that are summed
     update: _Update | None
 
     @classmethod
-    def take(cls, run: Run, dataset: Dataset, recipe: Recipe, key: str) -> "Sums":
+    def take(cls, workspace: Workspace, dataset: Dataset, recipe: Recipe, key: str) -> "CovarianceSums":
         """The sums under `key` if they are worth updating, and otherwise a fresh start."""
-        url, halves = run.workspace.stage(key), 1 + recipe.mirror
+        url, halves = workspace.stage(key), 1 + recipe.mirror
         summed = pca.route(len(dataset), dataset.features.width, recipe.pca.components, halves) == "covariance"
         if summed and (found := recall(url)):
             meta, arrays = found
@@ -49,12 +48,12 @@ class Sums:
             came, went = ([key.decode() for key in change.elements()] for change in (after - before, before - after))
             churn = meta["churn"] + len(came) + len(went)
             worth_it = churn < len(dataset) * (DRIFT if recipe.registration else 1)
-            places = locate(Family.scan(run.workspace.family(dataset.family)).segments) if worth_it else {}
+            places = locate(Family.scan(workspace.family(dataset.family)).segments) if worth_it else {}
             if worth_it and places.keys() >= {*came, *went}:
                 moments = [unpack(str(n), Moments, arrays).copy() for n in range(halves)]
                 update = _Update(moments, [places[key] for key in came], [places[key] for key in went], churn)
-                return cls(run, dataset, url, unpack_chain(arrays), update)
-        return cls(run, dataset, url, fit_registration(recipe, dataset.rows), None)
+                return cls(dataset, url, unpack_chain(arrays), update)
+        return cls(dataset, url, fit_registration(recipe, dataset.rows), None)
 
     def moments(self, rows: Rows, subspaces: tuple[Subspace, ...]) -> list[Moments]:
         """The sums of the set's registered `rows`, which are also stored for the next run."""
@@ -64,9 +63,6 @@ class Sums:
                 in_order = sorted(places, key=lambda place: (place[0].url, place[1]))
                 changed = rows_at(in_order, rows.width, rows.engine if len(places) > 4096 else SERIAL)
                 accumulate(moments, changed.lazily(self.registration, rows.width), subspaces, sign)
-            self.run.note(
-                f", from the last run's sums with {len(update.came):,} added and {len(update.went):,} removed"
-            )
         else:
             moments = accumulate(empty_moments(rows, subspaces), rows, subspaces)
         arrays = {name: array for n, each in enumerate(moments) for name, array in pack(str(n), each).items()}

@@ -9,13 +9,13 @@ from itertools import groupby
 
 import numpy as np
 
-from gaborflow.engine import Engine
-from gaborflow.features import Features
+from gaborflow.features.kinds import Features
 from gaborflow.labels import number_people
+from gaborflow.numerics.engine import Engine
 from gaborflow.rows import Part, Rows
-from gaborflow_storage.catalog import Catalog
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.segments import Segment
+from gaborflow_storage.sources.catalog import Catalog
+from gaborflow_storage.workspace.stores.segments import Segment
 
 DRIVER_ROWS = 8192
 

@@ -5,19 +5,38 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rich.filesize import decimal
+
 from gaborflow.errors import InputError
-from gaborflow.features import Features, Gabor
-from gaborflow_flows.batches import Batch, Written
-from gaborflow_flows.dataset import Dataset, Place
-from gaborflow_flows.jobs import Stacks
-from gaborflow_flows.run import Run
-from gaborflow_flows.terminal import size
-from gaborflow_storage.catalog import Catalog, Face
+from gaborflow.features.kinds import Features, Gabor
+from gaborflow.numerics.engine import Engine
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.segments import Family, Segment, locate, mend
+from gaborflow_storage.sources.catalog import Catalog, Face
+from gaborflow_storage.workspace.layout import Stacks, Workspace
+from gaborflow_storage.workspace.stores.dataset import Dataset, Place
+from gaborflow_storage.workspace.stores.segments import Family, Segment, locate, mend
 
 VERSION = 1  # of decoding, the bank and pooling: raise it whenever their output changes
 LARGEST_BATCH = 1024
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Images that lack the same things, and the families' folders to write those in."""
+
+    faces: list[Face]
+    features: str | None
+    stacks: str | None
+
+    def __str__(self) -> str:
+        return f"the batch of {len(self.faces)} images from {self.faces[0].entry.path} to {self.faces[-1].entry.path}"
+
+
+@dataclass(frozen=True)
+class Written:
+    features: Segment | None
+    stacks: Segment | None
+    skipped: dict[str, str]  # reasons, by key
 
 
 class _Lack(NamedTuple):
@@ -28,10 +47,11 @@ class _Lack(NamedTuple):
 
 
 @dataclass
-class Stock:
+class Inventory:
     """For one choice of settings. The dictionaries are by image key."""
 
-    run: Run
+    workspace: Workspace
+    engine: Engine
     features: Features
     stacks: Stacks
     family: str
@@ -41,19 +61,18 @@ class Stock:
     unusable: dict[str, str]  # and why
 
     @classmethod
-    def take(cls, run: Run, features: Features, stacks: Stacks) -> "Stock":
+    def take(cls, workspace: Workspace, engine: Engine, features: Features, stacks: Stacks) -> "Inventory":
         family, stack_family = f"features/{key_of(VERSION, features.model_dump())}", None
         if isinstance(features, Gabor) and stacks != "none":
             stack_family = f"stacks/{key_of(VERSION, features.stack_settings, stacks)}"
-        run.families.add(family)
-        segments = _sound_segments(run, family)
+        segments = _sound_segments(workspace, engine, family)
         unusable = {key: reason for segment in segments for key, reason in segment.skipped.items()}
-        with_stacks = locate(_sound_segments(run, stack_family)) if stack_family else {}
-        return cls(run, features, stacks, family, stack_family, locate(segments), with_stacks, unusable)
+        with_stacks = locate(_sound_segments(workspace, engine, stack_family)) if stack_family else {}
+        return cls(workspace, engine, features, stacks, family, stack_family, locate(segments), with_stacks, unusable)
 
     def batches_for(self, faces: list[Face]) -> list[Batch]:
         """Each missing image once. Refuses work that the disk cannot hold."""
-        features, stacks = [name and self.run.workspace.family(name) for name in (self.family, self.stack_family)]
+        features, stacks = [name and self.workspace.family(name) for name in (self.family, self.stack_family)]
         lacking: dict[_Lack, list[Face]] = defaultdict(list)
         for key, face in {face.key: face for face in faces}.items():
             lack = _Lack(None if key in self.with_features else features, None if key in self.with_stacks else stacks)
@@ -76,24 +95,24 @@ class Stock:
     def dataset(self, catalog: Catalog) -> Dataset:
         places = [self.with_features[face.key] for face in catalog.faces]
         stores = dict.fromkeys(self.with_stacks[face.key][0].store for face in catalog.faces if self.stack_family)
-        return Dataset(catalog, self.features, self.family, places, self.run.cluster, self.stack_family, list(stores))
+        return Dataset(catalog, self.features, self.family, places, self.engine, self.stack_family, list(stores))
 
     def _check_disk(self, lacking: dict[_Lack, list[Face]]) -> None:
-        workspace, stack = self.run.workspace, stack_bytes(self.features, self.stacks)
+        workspace, stack = self.workspace, stack_bytes(self.features, self.stacks)
         row = 4 * self.features.width * 4 // 3  # a third more, for the fit's scratch and the model
         for_features = row * sum(len(faces) for lack, faces in lacking.items() if lack.features)
         for_stacks = stack * sum(len(faces) for lack, faces in lacking.items() if lack.stacks)
         if (needed := for_features + for_stacks) > (free := workspace.files.free_bytes(workspace.url)):
-            smaller = f"--stacks none ({size(for_features)}), --stacks float16, " if for_stacks else ""
+            smaller = f"--stacks none ({decimal(for_features)}), --stacks float16, " if for_stacks else ""
             raise InputError(
-                f"this run needs {size(needed)} in {workspace.url}, which has {size(free)} free: "
+                f"this run needs {decimal(needed)} in {workspace.url}, which has {decimal(int(free))} free: "
                 f"try {smaller}gaborflow gc, or another --workspace"
             )
 
     def _batch_size(self, images: int) -> int:
-        """A power of two: several batches for each lane, and each within an eighth of a task's memory."""
-        cluster, values = self.run.cluster, self.features.width + math.prod(self.features.framing[:2])
-        most = min(LARGEST_BATCH, cluster.memory // (8 * 4 * values), max(32, images // (4 * cluster.lanes)))
+        """A power of two: several batches for each slot, and each within an eighth of a task's memory."""
+        engine, values = self.engine, self.features.width + math.prod(self.features.framing[:2])
+        most = min(LARGEST_BATCH, engine.memory // (8 * 4 * values), max(32, images // (4 * engine.slots)))
         return 2 ** int(math.log2(max(1, most)))
 
 
@@ -104,9 +123,9 @@ def stack_bytes(features: Features, stacks: Stacks) -> int:
     return len(features.bank) * math.prod(features.size) * {"float32": 4, "float16": 2, "none": 0}[stacks]
 
 
-def _sound_segments(run: Run, name: str) -> list[Segment]:
+def _sound_segments(workspace: Workspace, engine: Engine, name: str) -> list[Segment]:
     """A family's segments. Those whose files were touched since they were written are verified first."""
-    family = Family.scan(run.workspace.family(name))
-    verdicts = zip(family.touched, run.cluster.map(mend, family.touched), strict=True)
+    family = Family.scan(workspace.family(name))
+    verdicts = zip(family.touched, engine.map(mend, family.touched), strict=True)
     damaged = {segment.url for segment, sound in verdicts if not sound}
     return [segment for segment in family.segments if segment.url not in damaged]

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from gaborflow.engine import ALL
 from gaborflow.errors import DamageError, GaborflowError
+from gaborflow.numerics.engine import ALL
 from gaborflow_storage.files import Stat, files_at, read_json, write_json
 from gaborflow_storage.keys import digest
 
@@ -41,7 +41,7 @@ class Segment:
 
     @property
     def block(self) -> "Stored":
-        from gaborflow_storage.schema import variable_of
+        from gaborflow_storage.workspace.stores.schema import variable_of
 
         return Stored(f"{self.store}/{variable_of(self.url.rpartition('/')[0]).name}")
 
@@ -77,8 +77,8 @@ class Segment:
         """Replace this segment by one with some of its rows."""
         import zarr
 
-        from gaborflow_storage import schema
-        from gaborflow_storage.chunks import fill_store
+        from gaborflow_storage.workspace.stores import schema
+        from gaborflow_storage.workspace.stores.chunks import fill_store
 
         if rows and self.is_sound():
             family, old = self.url.rpartition("/")[0], self.block.open()

@@ -6,11 +6,11 @@ import xarray
 from dask.array.core import normalize_chunks
 
 from gaborflow.errors import DamageError, InputError
-from gaborflow_storage import schema
 from gaborflow_storage.files import read_json
-from gaborflow_storage.manifests import load_catalog
-from gaborflow_storage.segments import Family, Stored, locate
-from gaborflow_storage.workspace import DEFAULT_WORKSPACE, Workspace
+from gaborflow_storage.workspace.catalogs import load_catalog
+from gaborflow_storage.workspace.layout import DEFAULT_WORKSPACE, Workspace
+from gaborflow_storage.workspace.stores import schema
+from gaborflow_storage.workspace.stores.segments import Family, Stored, locate
 
 
 def open_stacks(workspace: str = DEFAULT_WORKSPACE) -> xarray.DataArray:

@@ -1,0 +1,1 @@
+"""Where stages run: Dask's cluster, Prefect's server, and the schedule."""

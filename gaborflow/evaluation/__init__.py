@@ -1,0 +1,1 @@
+"""Protocols, measures, and the hold-out that calibrates a model."""

@@ -1,0 +1,1 @@
+"""Distances, nearest neighbours, the gallery and its thresholds."""

@@ -1,0 +1,1 @@
+"""Reading data sets: folders, lists and archives, and the catalog of their images."""

@@ -1,0 +1,1 @@
+"""The workspace: its layout, lock, models, people and cache."""

@@ -1,0 +1,1 @@
+"""Stacks and features in Zarr."""
