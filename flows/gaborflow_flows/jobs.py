@@ -9,7 +9,8 @@ from gaborflow.errors import InputError
 from gaborflow.evaluation.protocols import Protocol
 from gaborflow.recipe import Recipe, load_recipe
 from gaborflow.settings import Settings
-from gaborflow_storage.files import absolute, files_at
+from gaborflow_storage.files import files_at
+from gaborflow_storage.locations import absolute
 from gaborflow_storage.sources.listing import Source
 from gaborflow_storage.workspace.layout import DEFAULT_WORKSPACE, Stacks
 

@@ -1,19 +1,14 @@
 """Files on a POSIX file system or behind an fsspec URL, through one small interface."""
 
-import json
 import mmap
 import os
-import re
 import shutil
 import time
 import uuid
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar
-
-from gaborflow.errors import DamageError, InputError
+from typing import IO, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -27,20 +22,6 @@ class Stat(NamedTuple):
     size: int
     stamp: str
     settled: bool  # old enough that another write would show in the stamp, however coarse the clock
-
-
-def absolute(location: str) -> str:
-    """A path or URL as every worker should read it. One with credentials is refused, unrepeated."""
-    location = location.removeprefix("file://")
-    if "://" not in location:
-        return os.path.abspath(os.path.expanduser(location))
-    if re.search(r"://[^/]*@|://[^/]*:[^/0-9].*@|\?", location):
-        raise InputError(
-            "a URL must not hold credentials or a query, since URLs are logged: put them in the environment"
-        )
-    if re.search(r"::\w+://", location):
-        raise InputError("chained URLs are not read: give the URL of the folder, list or archive itself")
-    return location.rstrip("/")
 
 
 def files_at(url: str) -> "Files":
@@ -178,25 +159,3 @@ def _sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def write_json(url: str, value: Any, durable: bool = True) -> None:
-    """Write JSON in one step, with a checksum of the value."""
-    text = json.dumps(value)
-    with files_at(url).creating(url, durable) as path:
-        path.write_text(f'{{"crc32": {zlib.crc32(text.encode()):10}, "value": {text}}}', "ascii")
-
-
-def read_json(url: str, default: Any = None) -> Any:
-    """What `write_json` wrote, or `default` if there is no such file."""
-    try:
-        data = files_at(url).read(url)
-    except FileNotFoundError:
-        return default
-    try:
-        document = json.loads(data)
-        if zlib.crc32(data[data.index(b'"value": ') + 9 : -1]) == document["crc32"]:
-            return document["value"]
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise DamageError(f"{url} is damaged: it fails its checksum")

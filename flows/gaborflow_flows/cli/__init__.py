@@ -12,7 +12,7 @@ import typer
 
 import gaborflow
 from gaborflow.errors import GaborflowError, InputError
-from gaborflow_flows.cli import pipeline, recognition, study, upkeep
+from gaborflow_flows.cli import people, pipeline, recognition, study, upkeep
 from gaborflow_flows.terminal import plain, warn
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -20,7 +20,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for _command in (
     pipeline.demo, study.inspect, pipeline.train, pipeline.extract, study.evaluate,
     pipeline.schedule, study.recipes,
-    recognition.identify, recognition.verify, recognition.enroll, recognition.forget,
+    recognition.identify, recognition.verify, people.enroll, people.forget,
     upkeep.status, upkeep.models, upkeep.rollback, upkeep.check, upkeep.gc,
 ):  # fmt: skip
     app.command()(_command)

@@ -116,7 +116,7 @@ def schedule(
 ) -> None:
     """Re-train on a schedule, until stopped."""
     from gaborflow_flows.runtime.timetable import Timetable
-    from gaborflow_storage.files import absolute
+    from gaborflow_storage.locations import absolute
     from gaborflow_storage.workspace.layout import Workspace
 
     timetable = Timetable.parse(cron, interval, timezone)

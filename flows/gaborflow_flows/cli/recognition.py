@@ -1,6 +1,5 @@
-"""Commands that use the model, or change who it knows."""
+"""Commands that ask the model."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -8,12 +7,11 @@ from typer import Argument, Option
 from gaborflow.errors import InputError
 from gaborflow_flows.cli import options as o
 from gaborflow_flows.cli import output
-from gaborflow_flows.terminal import count, say, warn
+from gaborflow_flows.terminal import say, warn
 
 if TYPE_CHECKING:
     from gaborflow.model import Model
     from gaborflow_flows.operations.identify import Probes
-    from gaborflow_flows.operations.people import Erasure
 
 UNCALIBRATED = (
     "This model has no threshold for strangers: it had too few people to calibrate one, or it was turned off."
@@ -21,7 +19,8 @@ UNCALIBRATED = (
 
 
 def _model(file: str | None, workspace: str) -> tuple[str, "Model"]:
-    from gaborflow_storage.files import absolute, files_at
+    from gaborflow_storage.files import files_at
+    from gaborflow_storage.locations import absolute
     from gaborflow_storage.workspace.layout import Workspace
     from gaborflow_storage.workspace.registry import current_model, open_model
 
@@ -32,7 +31,7 @@ def _model(file: str | None, workspace: str) -> tuple[str, "Model"]:
     return url, open_model(url)
 
 
-def _probes(read: o.Reader, images: list[str], eyes: list[str] | None) -> "Probes":
+def probes_of(read: o.Reader, images: list[str], eyes: list[str] | None) -> "Probes":
     from gaborflow_flows.operations.identify import Probes
     from gaborflow_storage.sources.lists import parse_eyes
 
@@ -53,7 +52,7 @@ def identify(
     from gaborflow.numerics.engine import Threads
     from gaborflow_flows.operations.identify import identify_probes
 
-    asked = _probes(read, images, eyes)
+    asked = probes_of(read, images, eyes)
     url, opened = _model(model, place["workspace"])
     if place["scheduler"] or place["workers"]:
         from gaborflow_flows.runtime.cluster import Cluster
@@ -88,7 +87,7 @@ def verify(
     """Say whether two images show the same person."""
     from gaborflow_flows.operations.identify import verify_probes
 
-    verdict = verify_probes(_model(model, workspace)[1], _probes(read, [first, second], eyes))
+    verdict = verify_probes(_model(model, workspace)[1], probes_of(read, [first, second], eyes))
     if verdict.same is None:
         warn(UNCALIBRATED)
     if as_json:
@@ -100,60 +99,3 @@ def verify(
             f"{'The same person' if verdict.same else 'Different people'}: distance {verdict.distance:.4g}, "
             f"threshold {verdict.threshold:.4g}"
         )
-
-
-@o.taking(o.without_prefect, read=o.reader, place=o.placement)
-def enroll(
-    read: o.Reader, place: o.Placement, label: str, images: o.Images, eyes: o.Eyes = None, as_json: o.Json = False
-) -> None:
-    """Add a person, or more images of one, without re-training."""
-    from gaborflow_flows.jobs import Job
-    from gaborflow_flows.operations import people
-
-    change = people.enroll(Job.parse({"workspace": place["workspace"]}), label, _probes(read, images, eyes))
-    if as_json:
-        output.show_json(change)
-    else:
-        say(
-            f"Enrolled {label}. The gallery has {count(change.images, 'image')} of "
-            f"{count(change.people, 'person', 'people')}."
-        )
-
-
-@o.taking(o.without_prefect, place=o.placement)
-def forget(
-    place: o.Placement,
-    label: str,
-    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
-    undo: Annotated[bool, Option("--undo", help="Let a forgotten person back into later runs.")] = False,
-    as_json: o.Json = False,
-) -> None:
-    """Refit without a person, keep them out, and erase them from the workspace."""
-    from gaborflow_flows.jobs import Job
-    from gaborflow_flows.operations import people
-
-    def agree(erasure: "Erasure") -> None:
-        warn(
-            f"This refits without {label}, and then erases from the workspace the stacks, "
-            "features and enrolled copies of "
-            f"{count(erasure.images, 'image')}, and {count(erasure.models, 'older model')}. The source is not touched."
-        )
-        if not yes:
-            print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
-            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise InputError("nothing was changed: answer y, or give --yes")
-
-    if undo:
-        people.readmit(Job.parse(place), label)
-        (
-            output.show_json({"label": label, "forgotten": False})
-            if as_json
-            else say(f"The next training run includes {label} again.")
-        )
-        return
-    erasure, result = people.forget(Job.parse(place), label, agree)
-    if as_json:
-        output.show_json({"label": label, "forgotten": True, "erased": erasure, "model": result.model})
-        return
-    output.show_training(result)
-    say(f"{label} is forgotten.")

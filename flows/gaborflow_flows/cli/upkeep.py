@@ -9,7 +9,7 @@ from gaborflow.errors import DamageError
 from gaborflow_flows.cli import options as o
 from gaborflow_flows.cli import output
 from gaborflow_flows.terminal import count, say, show_table, size
-from gaborflow_storage.files import read_json
+from gaborflow_storage.workspace.documents import read_json
 from gaborflow_storage.workspace.layout import Workspace
 from gaborflow_storage.workspace.registry import Record, Registry
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from gaborflow.errors import InputError
 from gaborflow.synthetic import synthetic_face, synthetic_faces
-from gaborflow_storage.files import absolute
+from gaborflow_storage.locations import absolute
 from gaborflow_storage.workspace.layout import Workspace
 from gaborflow_storage.workspace.registry import Registry, open_model
 

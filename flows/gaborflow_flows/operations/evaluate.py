@@ -19,7 +19,8 @@ from gaborflow_flows.runtime.run import Run, Runner, StageReport, directly, runn
 from gaborflow_flows.stages.catalog import list_images, sized
 from gaborflow_flows.stages.extract import extract
 from gaborflow_flows.terminal import count
-from gaborflow_storage.files import absolute, files_at
+from gaborflow_storage.files import files_at
+from gaborflow_storage.locations import absolute
 from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.sources.entries import Skipped
 from gaborflow_storage.sources.lists import read_pairs

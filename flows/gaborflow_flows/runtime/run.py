@@ -13,8 +13,8 @@ from gaborflow.errors import DamageError, GaborflowError
 from gaborflow_flows.jobs import Job
 from gaborflow_flows.runtime.cluster import Cluster
 from gaborflow_flows.terminal import progress_bar
-from gaborflow_storage.files import write_json
 from gaborflow_storage.workspace.cache import keep_in
+from gaborflow_storage.workspace.documents import write_json
 from gaborflow_storage.workspace.layout import Workspace
 from gaborflow_storage.workspace.lock import locked
 from gaborflow_storage.workspace.registry import now

@@ -7,10 +7,10 @@ from gaborflow.features.kinds import Features, Gabor
 from gaborflow_flows.jobs import Stacks
 from gaborflow_flows.runtime.run import Run, stage
 from gaborflow_flows.stages.batches import extract_batch
-from gaborflow_storage.files import write_json
 from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.sources.entries import Skipped
 from gaborflow_storage.workspace.catalogs import save_catalog
+from gaborflow_storage.workspace.documents import write_json
 from gaborflow_storage.workspace.stores.dataset import Dataset
 from gaborflow_storage.workspace.stores.inventory import Inventory
 

@@ -12,7 +12,8 @@ from pydantic import Field, field_validator
 from gaborflow.errors import InputError
 from gaborflow.numerics.engine import SERIAL, Engine, spans
 from gaborflow.settings import Settings
-from gaborflow_storage.files import LOCAL, Stat, absolute, files_at
+from gaborflow_storage.files import LOCAL, Stat, files_at
+from gaborflow_storage.locations import absolute
 from gaborflow_storage.sources.entries import Entry, open_arrays, zip_members
 from gaborflow_storage.sources.label_rules import compile_pattern, natural
 from gaborflow_storage.sources.lists import read_list

@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from gaborflow.errors import InputError
 from gaborflow.faces.framing import Eyes
-from gaborflow_storage.files import Stat, absolute, files_at
+from gaborflow_storage.files import Stat, files_at
+from gaborflow_storage.locations import absolute
 from gaborflow_storage.sources.entries import Entry
 from gaborflow_storage.sources.tables import read_table, read_text
 

@@ -2,10 +2,11 @@
 
 from gaborflow.errors import DamageError
 from gaborflow.faces.framing import Eyes
-from gaborflow_storage.files import Stat, read_json, write_json
+from gaborflow_storage.files import Stat
 from gaborflow_storage.keys import key_of
 from gaborflow_storage.sources.catalog import Catalog, Face
 from gaborflow_storage.sources.entries import Entry
+from gaborflow_storage.workspace.documents import read_json, write_json
 from gaborflow_storage.workspace.layout import Workspace
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gaborflow.errors import DamageError, InputError
-from gaborflow_storage.files import Files, absolute, files_at
+from gaborflow_storage.files import Files, files_at
+from gaborflow_storage.locations import absolute
 
 WORKSPACE_FORMAT = 1
 MARKER = "gaborflow-workspace.json"

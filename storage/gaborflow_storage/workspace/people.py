@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass, field
 from gaborflow.errors import InputError
 from gaborflow.faces.framing import Eyes
 from gaborflow.labels import canonical
-from gaborflow_storage.files import Stat, read_json, write_json
+from gaborflow_storage.files import Stat
 from gaborflow_storage.keys import digest
 from gaborflow_storage.sources.catalog import Face, image_key
 from gaborflow_storage.sources.entries import Entry
+from gaborflow_storage.workspace.documents import read_json, write_json
 from gaborflow_storage.workspace.layout import Workspace
 
 

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 from gaborflow.errors import DamageError, InputError
-from gaborflow_storage.files import files_at, read_json, write_json
+from gaborflow_storage.files import files_at
+from gaborflow_storage.workspace.documents import read_json, write_json
 from gaborflow_storage.workspace.layout import Workspace
 
 if TYPE_CHECKING:

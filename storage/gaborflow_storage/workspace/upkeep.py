@@ -7,11 +7,11 @@ from functools import partial
 from gaborflow.errors import DamageError
 from gaborflow.labels import canonical
 from gaborflow.numerics.engine import Engine
-from gaborflow_storage.files import read_json
 from gaborflow_storage.keys import owner_of
 from gaborflow_storage.sources.hashing import read_headers
 from gaborflow_storage.workspace.cache import recall
 from gaborflow_storage.workspace.catalogs import load_catalog
+from gaborflow_storage.workspace.documents import read_json
 from gaborflow_storage.workspace.layout import Workspace
 from gaborflow_storage.workspace.people import Roster
 from gaborflow_storage.workspace.registry import Record, Registry

@@ -13,8 +13,9 @@ import numpy as np
 
 from gaborflow.errors import DamageError, GaborflowError
 from gaborflow.numerics.engine import ALL
-from gaborflow_storage.files import Stat, files_at, read_json, write_json
+from gaborflow_storage.files import Stat, files_at
 from gaborflow_storage.keys import digest
+from gaborflow_storage.workspace.documents import read_json, write_json
 
 
 @dataclass(frozen=True)

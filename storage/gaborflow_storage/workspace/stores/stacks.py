@@ -6,8 +6,8 @@ import xarray
 from dask.array.core import normalize_chunks
 
 from gaborflow.errors import DamageError, InputError
-from gaborflow_storage.files import read_json
 from gaborflow_storage.workspace.catalogs import load_catalog
+from gaborflow_storage.workspace.documents import read_json
 from gaborflow_storage.workspace.layout import DEFAULT_WORKSPACE, Workspace
 from gaborflow_storage.workspace.stores import schema
 from gaborflow_storage.workspace.stores.segments import Family, Stored, locate
