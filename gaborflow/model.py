@@ -21,7 +21,14 @@ from gaborflow.rows import Rows
 from gaborflow.search.distances import exact
 from gaborflow.search.matching import Matching
 from gaborflow.search.neighbours import nearest_people
-from gaborflow.search.thresholds import Calibration, pack_calibration, unpack_calibration
+from gaborflow.search.thresholds import (
+    Calibration,
+    HoldOut,
+    pack_calibration,
+    pack_hold_out,
+    unpack_calibration,
+    unpack_hold_out,
+)
 
 MODEL_FORMAT = 1
 PROBE_BATCH = 512
@@ -64,6 +71,7 @@ class Model:
     calibration: Calibration | None
     spread: float  # the calibration's unit of distance
     provenance: Mapping[str, Any]
+    hold_out: HoldOut | None = None
 
     @classmethod
     def load(cls, path: str | PathLike[str], name: str | None = None) -> "Model":
@@ -82,6 +90,7 @@ class Model:
             people=arrays["people"],
             keys=arrays["keys"],
             calibration=unpack_calibration(arrays),
+            hold_out=unpack_hold_out(arrays),
         )
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -90,7 +99,7 @@ class Model:
             pack_chain(self.embedding) | pack_calibration(self.calibration) | {"people": self.people, "keys": self.keys}
         )
         meta = {"format": MODEL_FORMAT} | {name: getattr(self, name) for name in names}
-        write_archive(Path(path), meta, {**arrays, "gallery": self.gallery})
+        write_archive(Path(path), meta, {**arrays, **pack_hold_out(self.hold_out), "gallery": self.gallery})
 
     def __repr__(self) -> str:
         return f"<Model of {len(self.labels)} people in {len(self.gallery)} images>"
@@ -192,7 +201,14 @@ class Model:
         """A copy whose gallery lacks these people."""
         gone = {canonical(label) for label in labels}
         stays = np.array([canonical(label) not in gone for label in self.labels], bool)
-        kept = np.flatnonzero(stays[self.people])
+        return self._keeping(np.flatnonzero(stays[self.people]))
+
+    def without_images(self, keys: Iterable[str]) -> "Model":
+        """A copy whose gallery lacks these images, and anyone who has no other."""
+        return self._keeping(np.flatnonzero(~np.isin(self.keys, np.array(list(keys), "S"))))
+
+    def _keeping(self, kept: np.ndarray) -> "Model":
+        stays = np.bincount(self.people[kept], minlength=len(self.labels)) > 0
         return replace(
             self,
             gallery=self.gallery.select(kept),

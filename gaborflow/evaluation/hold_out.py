@@ -20,7 +20,7 @@ from gaborflow.rows import Rows
 from gaborflow.search.distances import Metric
 from gaborflow.search.matching import Matching
 from gaborflow.search.neighbours import distances_to_people, nearest_in_rows
-from gaborflow.search.thresholds import Calibration, Tail, spread
+from gaborflow.search.thresholds import Calibration, HoldOut, Tail, spread
 
 FOLDS = 5
 FEWEST_PEOPLE = 10  # with fewer, none is left out and there is no threshold
@@ -52,6 +52,7 @@ class Score:
 class Audit:
     score: Score | None  # None where no image can be held out
     calibration: Calibration | None  # None where too few people can
+    hold_out: HoldOut | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ class Fold:
 @dataclass(frozen=True)
 class _Outcome:
     right: np.ndarray
+    distance: np.ndarray
+    probes: np.ndarray
     tails: tuple[Tail, Tail, Tail] | None
 
 
@@ -106,6 +109,7 @@ def audit(
     features: Rows,
     reduction: Callable[[], Reduction],
     people: np.ndarray,
+    keys: np.ndarray,
     folds: list[Fold],
     engine: Engine,
 ) -> Audit:
@@ -120,7 +124,14 @@ def audit(
     right = np.concatenate([[], *(outcome.right for outcome in done)])
     tails = [_pooled(kind) for kind in zip(*(outcome.tails for outcome in done if outcome.tails), strict=True)]
     enough = tails and min(len(tail.distances) for tail in tails) >= 4
-    return Audit(Score(int(right.sum()), len(right)) if len(right) else None, Calibration(*tails) if enough else None)
+    calibration = Calibration(*tails) if enough else None
+    if not len(right):
+        return Audit(None, calibration)
+    distance, probes = (np.concatenate([getattr(each, name) for each in done]) for name in ("distance", "probes"))
+    rate = recipe.match.false_accept
+    threshold = calibration.gallery_threshold(rate, len(people), 0) if calibration and rate < 1 else np.inf
+    hold_out = HoldOut(keys[probes], right > 0, (right > 0) & (distance <= threshold))
+    return Audit(Score(int(right.sum()), len(right)), calibration, hold_out)
 
 
 def _pooled(tails: tuple[Tail, ...]) -> Tail:
@@ -148,10 +159,11 @@ def _run(recipe: Recipe, features: Rows, people: np.ndarray, shared: Reduction |
     index, distance = nearest_in_rows(views, gallery, matching.metric)
     right = known[index[:count]] == people[fold.probes]
     if not len(fold.strangers):
-        return _Outcome(right, None)
+        return _Outcome(right, np.zeros(count), fold.probes, None)
     unit = spread(gallery, known, matching.metric)
     unseen, pairs = _among_strangers(views[:, count:], people[fold.strangers], matching.metric, unit)
-    return _Outcome(right, (Tail(distance[count:] / unit, np.array(len(gallery)), unseen.people), unseen, pairs))
+    tails = Tail(distance[count:] / unit, np.array(len(gallery)), unseen.people), unseen, pairs
+    return _Outcome(right, distance[:count] / unit, fold.probes, tails)
 
 
 def _embed(matching: Matching, embedding: Chain, features: Rows, index: np.ndarray) -> np.ndarray:

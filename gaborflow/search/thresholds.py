@@ -53,6 +53,23 @@ class Calibration:
         return _solve(rate, [(self.pairs, 1)])
 
 
+@dataclass(frozen=True)
+class HoldOut:
+    """How images of known people fared in fits that left them out. Each array has an item for each."""
+
+    keys: np.ndarray  # the images'
+    nearest: np.ndarray  # the right person was nearest
+    named: np.ndarray  # and within the threshold
+
+
+def pack_hold_out(hold_out: HoldOut | None) -> dict[str, np.ndarray]:
+    return pack("hold_out", hold_out) if hold_out else {}
+
+
+def unpack_hold_out(arrays: Arrays) -> HoldOut | None:
+    return unpack("hold_out", HoldOut, arrays) if "hold_out/keys" in arrays else None
+
+
 def _solve(rate: float, risks: list[tuple[Tail, int]]) -> float:
     """By bisection. It stays just above 0, so that the very same picture never misses by rounding."""
     low, high = 1e-4, max(float(tail.distances[-1]) for tail, _ in risks)

@@ -51,7 +51,7 @@ def test_a_second_run_does_nothing_and_one_more_image_extracts_one(cli, faces):
 @pytest.mark.parametrize(
     ("setting", "stages"),
     [
-        ("match.false_accept=0.1", {"gallery"}),
+        ("match.false_accept=0.1", {"calibrate", "gallery"}),
         ("match.distance=l1", {"calibrate", "gallery"}),
         ("projection.alpha=2", {"projection", "calibrate", "gallery"}),
         ("pca.components=9", {"pca", "projection", "calibrate", "gallery"}),

@@ -100,4 +100,5 @@ def assemble(
         calibration=calibrated.audit.calibration,
         spread=spread(gallery, dataset.people, recipe.matching.metric),
         provenance=provenance,
+        hold_out=calibrated.audit.hold_out,
     )
