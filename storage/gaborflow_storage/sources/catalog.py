@@ -10,13 +10,12 @@ from gaborflow.faces.framing import Eyes
 from gaborflow.labels import canonical
 from gaborflow.numerics.engine import Engine
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.sources.entries import Entry, Skipped
+from gaborflow_storage.sources.entries import Entry, Skipped, Unusable
 from gaborflow_storage.sources.hashing import Header, headers_of
 from gaborflow_storage.sources.label_rules import NO_RULE, label_by_path
 from gaborflow_storage.sources.listing import Listing, Source
 
 Labels = Literal["required", "optional"]
-STRAY = "nobody's image"
 
 
 class Face(NamedTuple):
@@ -68,7 +67,8 @@ class Catalog:
 
 
 def check_skipped(skipped: Sequence[Skipped], usable: int, strict: bool, tolerance: float = 0.1) -> None:
-    unreadable = [each for each in skipped if not each.reason.startswith((BLANK, STRAY))]
+    # A store keeps only the words of a blank image's reason.
+    unreadable = [each for each in skipped if not isinstance(each, Unusable) and not each.reason.startswith(BLANK)]
     if skipped and (strict or not usable):
         others = f" (and {len(skipped) - 1} more)" * (len(skipped) > 1)
         raise InputError(f"{skipped[0].path}: {skipped[0].reason}{others}")
@@ -106,7 +106,9 @@ def build_catalog(
             pairs = list(zip(faces, found, strict=True))
             faces = [Face(face.entry._replace(label=label), face.key, face.size) for face, label in pairs if label]
             skipped += [
-                Skipped(face.entry.path, f"{STRAY}: labels come from {rule}") for face, label in pairs if not label
+                Unusable(face.entry.path, f"nobody's image: labels come from {rule}")
+                for face, label in pairs
+                if not label
             ]
     if faces and faces[0].entry.label is None:
         if labels == "required":

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from gaborflow.errors import InputError
-from gaborflow.faces.decoding import MAX_BYTES, OpenPicture
+from gaborflow.faces.decoding import MAX_BYTES, OpenPicture, UnusableError
 from gaborflow.faces.framing import Eyes, Framing, check_content, read_frame
 from gaborflow_storage.files import AHEAD, Stat, files_at
 
@@ -60,6 +60,14 @@ class Skipped(NamedTuple):
     path: str
     reason: str
 
+    @staticmethod
+    def because(path: str, error: InputError) -> "Skipped":
+        return (Unusable if isinstance(error, UnusableError) else Skipped)(path, str(error))
+
+
+class Unusable(Skipped):
+    """An image that was read and cannot be used, such as one with no face. It casts no doubt on the storage."""
+
 
 def read_bytes(entry: Entry) -> bytes:
     """An image file's bytes. A row of an array comes as a TIFF, so that every image takes the same path."""
@@ -100,7 +108,7 @@ def frames_from(entries: Sequence[Entry], framing: Framing) -> Iterator[np.ndarr
         try:
             yield check_content(read_frame(OpenPicture(read()), framing, entry.eyes))
         except InputError as error:
-            yield Skipped(entry.path, str(error))
+            yield Skipped.because(entry.path, error)
 
 
 def frames_of(entries: Sequence[Entry], framing: Framing) -> np.ndarray:

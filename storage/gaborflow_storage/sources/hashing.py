@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaborflow.errors import InputError
-from gaborflow.faces.decoding import NOT_AN_IMAGE, open_image, upright_size
+from gaborflow.faces.decoding import OpenPicture
 from gaborflow.numerics.engine import Engine, spans
 from gaborflow_storage.keys import digest
 from gaborflow_storage.sources.entries import Entry, fetch
@@ -26,7 +26,7 @@ def read_headers(entries: Iterable[Entry]) -> list[Header]:
     for read in fetch(entries):
         try:
             data = read()
-            headers.append(Header(digest(data), *upright_size(open_image(data))))
+            headers.append(Header(digest(data), *OpenPicture(data).size))
         except InputError as error:
             headers.append(Header(str(error)))
     return headers
@@ -48,7 +48,9 @@ def headers_of(entries: list[Entry], engine: Engine, memo: str | None) -> tuple[
             (id_, known[id_].digest if known[id_].height else "", *known[id_][1:])
             for id_, entry in zip(ids, entries, strict=True)
             if entry.file.settled
-            and (known[id_].height or (known[id_].digest == NOT_AN_IMAGE and not entry.claims_to_be_an_image))
+            and (
+                known[id_].height or (known[id_].digest.startswith("not an image") and not entry.claims_to_be_an_image)
+            )
         ]
         table = np.array(rows, _MEMO)
         remember(memo, {}, {name: table[name] for name in _MEMO.names or ()})
