@@ -1,15 +1,16 @@
 """The Gabor bank."""
 
 import math
+import platform
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from numbers import Integral
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gaborflow.errors import InputError
+from gaborflow.errors import GaborflowError, InputError
 
 if TYPE_CHECKING:
     from gaborflow.features.lowrank import Axis
@@ -85,8 +86,6 @@ class GaborBank:
         Kernel ν · orientations + μ has scale ν and orientation μ. A `grid` limits the work to some rows
         and columns, and gives the very same values there.
         """
-        from gaborflow.features.responses import respond
-
         images = np.asarray(images)
         if images.ndim not in (2, 3) or 0 in images.shape[-2:] or images.dtype.kind not in "buif":
             raise InputError(f"images must be real, shaped (N, h, w) or (h, w), not {images.dtype} {images.shape}")
@@ -103,11 +102,36 @@ class GaborBank:
             out = np.empty(shape, np.float32)
         elif out.shape != shape or out.dtype != np.float32 or not out.flags.carray:
             raise InputError(f"out must be writable, C-ordered float32 of shape {shape}")
-        dc = math.exp(-(self.sigma**2) / 2)
-        dc = dc if dc > 1e-8 else 0.0  # too small to change a float32
-        for scale, (y, x) in enumerate(_factors(self, height, width, grid)):
-            respond(batch, y, x, dc, scale * self.orientations, self.orientations, out.reshape(-1, *shape[-3:]))
+        _check_kernel()
+        _filter(self, batch, grid, out.reshape(-1, *shape[-3:]))
         return out
+
+
+def _filter(bank: GaborBank, images: np.ndarray, grid: Grid, out: np.ndarray) -> None:
+    from gaborflow.features.responses import respond
+
+    dc = math.exp(-(bank.sigma**2) / 2)
+    dc = dc if dc > 1e-8 else 0.0  # too small to change a float32
+    _, height, width = images.shape
+    for scale, (y, x) in enumerate(_factors(bank, height, width, grid)):
+        respond(images, y, x, dc, scale * bank.orientations, bank.orientations, out)
+
+
+@cache
+def _check_kernel() -> None:
+    """Once in each process, compare the compiled code with the definition: wrong features would be stored as sound."""
+    bank, height, width = GaborBank(scales=1, orientations=4, sigma=3), 7, 37  # more than two vectors wide
+    image, found = np.zeros((1, height, width), np.float32), np.empty((1, len(bank), height, width), np.float32)
+    wavelets, expected = bank.kernels(2 * width + 1), np.zeros(found.shape, complex)
+    for y, x, value in ((0, 2, 1), (3, 13, -2), (6, 24, 3), (2, 35, -1)):  # each bright point adds a shifted wavelet
+        image[0, y, x] = value
+        expected += value * wavelets[:, width - y :, width - x :][:, :height, :width]
+    _filter(bank, image, (tuple(range(height)), tuple(range(width))), found)
+    if not np.allclose(found, np.abs(expected), rtol=0, atol=1e-4):
+        raise GaborflowError(
+            f"the compiled Gabor kernel gives wrong answers on {platform.node()}: "
+            "set NUMBA_CACHE_DIR to an empty folder, so that it is compiled again"
+        )
 
 
 @lru_cache(maxsize=8)

@@ -1,16 +1,13 @@
 """Where per-chunk work runs. The mathematics maps pure functions over chunks and knows no more than this."""
 
-import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
 from typing import Protocol, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+
+from gaborflow.numerics.processors import cores, one_blas_thread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -69,22 +66,6 @@ class Threads(Engine):
 
 
 SERIAL = Engine()
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """For as long as each core has a task of its own."""
-    return _blas_libraries("scipy.linalg" in sys.modules).limit(limits=1)
-
-
-@cache
-def _blas_libraries(with_scipy: bool) -> ThreadpoolController:
-    """Finding the libraries takes milliseconds, so it is done again only when SciPy's has joined NumPy's."""
-    return ThreadpoolController()
-
-
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def spans(count: int, size: int) -> list[slice]:

@@ -5,19 +5,23 @@ stores. Each sum here also runs in one fixed order, so an image's features do no
 on the thread count, or on which other outputs were asked for.
 """
 
-import os
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
-_CPU = os.environ.get("NUMBA_CPU_FEATURES", binding.get_host_cpu_features().flatten())
-LANES = 16 if "+avx512f" in _CPU else 8 if "+avx" in _CPU else 4
-"""The floats in one vector register."""
+_TRIPLE, _PROCESSOR, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+"""The floats in one vector register of the processor that Numba compiles for, which need not be this one."""
+
+_BUILD = hashlib.sha256(f"{_TRIPLE} {_PROCESSOR} {_FEATURES}".encode() + Path(__file__).read_bytes()).hexdigest()[:12]
 
 _INT = ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
@@ -25,6 +29,9 @@ _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first call, without the GIL, and keep the machine code wherever a cache is writable."""
+    # Numba names its cache files after the function. With one name for all processors, two machines that compile at
+    # once into a shared installation could swap their code. Nor would Numba notice a change to this file.
+    function.__qualname__ += f"_{_BUILD}"
     options |= {"nogil": True, "error_model": "numpy"}
     try:
         return numba.njit(function, cache=True, **options)

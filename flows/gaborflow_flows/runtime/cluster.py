@@ -14,7 +14,8 @@ import numpy as np
 
 import gaborflow
 from gaborflow.errors import GaborflowError, InputError
-from gaborflow.numerics.engine import Block, Engine, cores, one_blas_thread
+from gaborflow.numerics.engine import Block, Engine
+from gaborflow.numerics.processors import cores, one_blas_thread
 from gaborflow_flows.runtime.workers import Opaque, call, local_client, unwrap
 from gaborflow_storage.files import files_at
 

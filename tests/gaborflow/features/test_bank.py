@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaborflow import GaborBank, InputError
-from gaborflow.numerics.simd import product
+from gaborflow import GaborBank, GaborflowError, InputError
+from gaborflow.features import bank, lowrank
+from gaborflow.numerics.simd import LANES, product
 
 from definitions import gabor_magnitudes, peak_error
 from drawn import face
@@ -108,18 +109,46 @@ def test_the_product_writes_its_output_and_nothing_beyond(m, k, n):
     np.testing.assert_allclose(memory, np.r_[(a @ b).ravel(), [7] * 64], atol=1e-4)
 
 
-def test_a_processor_with_narrow_vectors_and_no_writable_cache_gives_the_same(tmp_path):
-    script = """
+ON_A_PROCESSOR = """
+import json, sys, llvmlite.binding
+features = llvmlite.binding.get_host_cpu_features()
+features.update(avx=True, avx512f=sys.argv[1] == "wide")
+llvmlite.binding.get_host_cpu_features = lambda: features
 import gaborflow, gaborflow.numerics.simd, numpy
-print([gaborflow.numerics.simd.LANES, gaborflow.GaborBank(sigma=3).magnitudes(numpy.eye(9)).tolist()])
+magnitudes = gaborflow.GaborBank(sigma=3).magnitudes(numpy.eye(40))
+print(json.dumps([gaborflow.numerics.simd.LANES, magnitudes.tolist()]))
 """
-    plain = {
-        "NUMBA_CPU_NAME": "generic",
-        "NUMBA_CPU_FEATURES": "",
-        "NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator",
-    }
-    slots, found = json.loads(
-        subprocess.check_output([sys.executable, "-c", script], env=os.environ | plain, cwd=tmp_path)
+
+
+def test_code_compiled_on_one_processor_gives_equal_magnitudes_on_another(tmp_path):
+    shared = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (
+        json.loads(subprocess.check_output([sys.executable, "-c", ON_A_PROCESSOR, vectors], env=shared))
+        for vectors in ("wide", "narrow")
     )
-    assert slots == 4
-    assert peak_error(np.array(found), gabor_magnitudes(np.eye(9), sigma=3)) < 1e-5
+    assert len(list(tmp_path.rglob("responses.*.nbc"))) == 1  # so the second loaded what the first compiled
+    assert first == second
+    lanes, magnitudes = second
+    assert lanes == 4
+    assert peak_error(np.array(magnitudes), gabor_magnitudes(np.eye(40), sigma=3)) < 1e-5
+
+
+def test_unlike_processors_share_no_cache_file_and_none_needs_a_cache(tmp_path):
+    def compile_with(**settings):
+        script = "from gaborflow.numerics.simd import scratch; assert scratch(2, 3).shape == (2, 3)"
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)} | settings
+        subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+        return len(list(tmp_path.rglob("*.nbi")))
+
+    assert compile_with(NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator") == 0  # as if nowhere were writable
+    assert compile_with() == 1
+    assert compile_with(NUMBA_CPU_NAME="generic") == 2
+
+
+def test_a_kernel_that_meets_factors_of_another_vector_width_gives_no_magnitudes(monkeypatch):
+    monkeypatch.setattr(lowrank, "LANES", LANES // 2)
+    monkeypatch.setattr(lowrank, "_padded", lambda array, multiple=0, pad=lowrank._padded: pad(array, 2 * LANES))
+    monkeypatch.setattr(bank, "_factors", bank._factors.__wrapped__)
+    bank._check_kernel.cache_clear()
+    with pytest.raises(GaborflowError, match="kernel gives wrong answers"):
+        GaborBank().magnitudes(noise(8, 8))
