@@ -3,6 +3,7 @@ import os
 import signal
 import sys
 import tempfile
+import uuid
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +29,9 @@ os.environ |= {
     "AWS_SECRET_ACCESS_KEY": "dummy-secret-key",
     "OPENBLAS_THREAD_TIMEOUT": "16",
 }
+
+# A shell's background job ignores Ctrl-C, and so would every process that a test starts and then interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -69,6 +73,20 @@ def stack():
 def s3_server(tmp_path_factory):
     with ExitStack() as stack:
         yield S3(tmp_path_factory.mktemp("s3"), stack)
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    import s3fs
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server.env["AWS_ENDPOINT_URL"])
+    return s3fs.S3FileSystem(use_listings_cache=False)
+
+
+@pytest.fixture
+def bucket(s3):
+    s3.mkdir(name := uuid.uuid4().hex)
+    return f"s3://{name}"
 
 
 class Outcome(NamedTuple):

@@ -2,9 +2,13 @@
 
 import math
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from email.utils import mktime_tz, parsedate_tz
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -20,6 +24,14 @@ PATIENCE = 45  # seconds for which a failing request is retried
 _SCATTERED = {"cache_type": "blockcache", "block_size": 2**20}  # an archive's members are read in any order
 _FINAL = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, NotADirectoryError)
 _NETWORK = ("ConnectionError", "HTTPClientError", "ClientError", "IncompleteReadError")  # botocore's and aiohttp's
+_MOST_SKEW = 15 * 60  # seconds by which S3 lets two clocks differ
+_REFUSALS = {
+    "AccessDenied": "refuses access: check the credentials in the environment, and what the bucket allows them",
+    "ExpiredToken": "refuses access: the credentials in the environment have expired",
+    "IllegalLocationConstraintException": "is in another region: set AWS_DEFAULT_REGION",
+    "InvalidObjectState": "is archived, as in Glacier: restore it first",
+    "RequestTimeTooSkewed": "refuses this machine, whose clock is far from the store's: set the clock",
+}
 
 
 class StorageError(GaborflowError):
@@ -27,8 +39,38 @@ class StorageError(GaborflowError):
 
 
 def _passing(error: BaseException) -> bool:
+    if isinstance(error, _FINAL) or _http_status(error) in (400, 401, 403, 405, 410):
+        return False
     kinds = {kind.__name__ for kind in type(error).__mro__}
-    return not isinstance(error, _FINAL) and (isinstance(error, OSError) or not kinds.isdisjoint(_NETWORK))
+    return isinstance(error, OSError) or not kinds.isdisjoint(_NETWORK)
+
+
+def _http_status(error: BaseException) -> int | None:
+    return getattr(error, "status", None)
+
+
+def _s3_response(error: BaseException) -> dict[str, Any]:
+    response = getattr(error.__cause__, "response", None)
+    return response if isinstance(response, dict) else {}
+
+
+def s3_code(error: BaseException) -> str:
+    """S3's own name for a failure, if it gave one."""
+    return _s3_response(error).get("Error", {}).get("Code", "")
+
+
+def _refusal(error: Exception) -> str | None:
+    """Why the service refused a request, and what to do. Its own message is left out, as that may quote a key."""
+    if status := _http_status(error):
+        return f"is refused with HTTP status {status}"
+    if not (isinstance(error, PermissionError) or "Credential" in type(error).__name__):
+        return None
+    # The answer to a HEAD request has no code, but does have the store's time.
+    date = _s3_response(error).get("ResponseMetadata", {}).get("HTTPHeaders", {}).get("date")
+    if (store_time := parsedate_tz(date)) and abs(mktime_tz(store_time) - time.time()) > _MOST_SKEW:
+        return _REFUSALS["RequestTimeTooSkewed"]
+    code = s3_code(error)
+    return _REFUSALS.get(code, f"refuses access{code and f' ({code})'}: check the credentials in the environment")
 
 
 _attempts = tenacity.Retrying(  # one for all requests: each instance leaves a thread-local for the garbage collector
@@ -40,15 +82,18 @@ _attempts = tenacity.Retrying(  # one for all requests: each instance leaves a t
 
 def remote_files(url: str) -> "RemoteFiles":
     try:
-        return RemoteFiles(url)
-    except (ImportError, ValueError) as error:
-        hint = "install gaborflow with its s3 extra" if url.startswith("s3") else error
-        raise InputError(f"cannot open {url}: {hint}") from None
+        return WebFiles(url) if url.startswith(("http://", "https://")) else RemoteFiles(url)
+    except Exception as error:  # some file systems connect at once, and each has errors of its own
+        lacks_s3 = isinstance(error, ImportError) and url.startswith("s3")
+        raise InputError(f"cannot open {url}: {'install gaborflow with its s3 extra' if lacks_s3 else error}") from None
 
 
 class RemoteFiles(Files):
     def __init__(self, url: str) -> None:
-        self.fs, self._url = fsspec.url_to_fs(url, use_listings_cache=False)[0], url
+        # SFTP keeps no listings, and hands any option that it does not know to SSH.
+        options = {} if url.startswith(("sftp://", "ssh://")) else {"use_listings_cache": False}
+        unchained = url.partition("::")[0]  # fsspec would take the rest of such a name for another URL
+        self.fs, self._url = fsspec.url_to_fs(unchained, **options)[0], url
 
     def _to_path(self, url: str) -> str:
         return self.fs._strip_protocol(url)
@@ -64,8 +109,8 @@ class RemoteFiles(Files):
                 f"{self._url} has been failing for {PATIENCE} s: {error.last_attempt.exception()}"
             ) from None
         except Exception as error:
-            if isinstance(error, PermissionError) or "Credential" in type(error).__name__:
-                raise StorageError(f"{self._url} refuses access: check the credentials in the environment") from None
+            if refusal := _refusal(error):
+                raise StorageError(f"{self._url} {refusal}") from None
             raise
 
     def each(self, request: Callable[[str], T], names: Iterable[str]) -> list[T]:
@@ -94,11 +139,14 @@ class RemoteFiles(Files):
             self.retrying(lambda: self.fs.get_file(self._to_path(url), file.name))
             yield file.name
 
+    def info(self, url: str) -> dict[str, Any]:
+        return self.retrying(lambda: self.fs.info(self._to_path(url)))
+
     def stat(self, url: str) -> Stat:
-        return _stat(url, self.retrying(lambda: self.fs.info(self._to_path(url))))
+        return _stat(url, self.info(url))
 
     def is_folder(self, url: str) -> bool:
-        return self.exists(url) and self.retrying(lambda: self.fs.info(self._to_path(url)))["type"] == "directory"
+        return self.exists(url) and self.info(url)["type"] == "directory"
 
     def exists(self, url: str) -> bool:
         with suppress(FileNotFoundError):
@@ -115,16 +163,48 @@ class RemoteFiles(Files):
         found = self.retrying(lambda: self.fs.find(self._to_path(url), detail=True))
         return [_stat(self._to_url(path, url), info) for path, info in found.items() if not path.endswith("/")]
 
-    def remove(self, url: str) -> None:
-        def remove_file(name: str) -> None:
-            with suppress(FileNotFoundError):
-                self.retrying(lambda: self.fs.rm_file(self._to_path(name)))
+    def remove_file(self, url: str) -> None:
+        with suppress(FileNotFoundError):
+            self.retrying(lambda: self.fs.rm_file(self._to_path(url)))
 
+    def remove(self, url: str) -> None:
         # Listed first, because fsspec's recursive removal reads brackets in a name as a pattern.
-        self.each(remove_file, [file.url for file in self.walk(url)])
+        self.each(self.remove_file, [file.url for file in self.walk(url)])
 
     def free_bytes(self, url: str) -> float:
         return math.inf
+
+
+class WebFiles(RemoteFiles):
+    """HTTP, which has no folders, and need not serve a part of a file."""
+
+    _downloading = threading.Lock()
+
+    def walk(self, url: str, root: str | None = None, prune: Callable[[str], bool] | None = None) -> list[Stat]:
+        return []
+
+    def open(self, url: str) -> IO[bytes]:
+        file = self.stat(url)
+        if file.size and self._serves_parts(file):
+            return super().open(url)
+        with self._downloading:
+            return open(_downloaded(file).name, "rb")
+
+    def _serves_parts(self, file: Stat) -> bool:
+        with self.retrying(lambda: self.fs.open(file.url, "rb", cache_type="none")) as stream:
+            try:
+                stream.seek(file.size - 1)
+                self.retrying(lambda: stream.read(1))
+            except ValueError:
+                return False
+        return True
+
+
+@lru_cache(maxsize=4)
+def _downloaded(file: Stat) -> IO[bytes]:
+    copy, files = tempfile.NamedTemporaryFile(), WebFiles(file.url)  # noqa: SIM115
+    files.retrying(lambda: files.fs.get_file(file.url, copy.name))
+    return copy
 
 
 def _stat(url: str, info: dict[str, Any]) -> Stat:

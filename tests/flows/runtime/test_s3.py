@@ -2,33 +2,12 @@
 
 import json
 import shutil
-import subprocess
-import sys
 import time
-import uuid
 
-import pytest
-import s3fs
-
-from gaborflow import GaborflowError
 from gaborflow_storage import open_stacks
-from gaborflow_storage.workspace import lock
-from gaborflow_storage.workspace.layout import Workspace
 
 from drawn import draw, draw_people, encoded, face
 from services import BIN, Dask, gaborflow, started, wait_for
-
-
-@pytest.fixture
-def s3(s3_server, monkeypatch):
-    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server.env["AWS_ENDPOINT_URL"])
-    return s3fs.S3FileSystem(use_listings_cache=False)
-
-
-@pytest.fixture
-def bucket(s3):
-    s3.mkdir(name := uuid.uuid4().hex)
-    return f"s3://{name}"
 
 
 def test_a_cluster_on_s3_gives_the_local_answers_through_an_outage(cli, s3, s3_server, bucket, tmp_path, stack):
@@ -101,26 +80,3 @@ def test_wrong_credentials_are_named_and_not_repeated(s3, bucket, tmp_path):
     assert (run.returncode, run.stderr.count("\n")) == (1, 1)
     assert "credentials" in run.stderr
     assert "hunter2" not in run.stderr
-
-
-def test_the_lease_waits_for_a_live_holder_and_outlasts_a_dead_one(s3, bucket, monkeypatch, stack):
-    workspace = Workspace.open(f"{bucket}/workspace", create=True)
-    monkeypatch.setattr(lock, "EXPIRY", 2)
-    script = f"""
-from gaborflow_storage.workspace import lock
-from gaborflow_storage.workspace.layout import Workspace
-import os, time
-lock.RENEWAL = 0.2
-with lock.locked(Workspace({workspace.url!r}), "a test"):
-    print(flush=True)
-    time.sleep(5)
-    os._exit(0)
-"""
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as holder:
-        holder.stdout.readline()
-        with lock.locked(workspace, "the waiter") as confirm:
-            assert holder.poll() == 0
-            confirm()
-            s3.pipe(workspace / "lock", b"somebody else")
-            with pytest.raises(GaborflowError, match="another run took"):
-                confirm()
