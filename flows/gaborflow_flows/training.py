@@ -18,7 +18,8 @@ from gaborflow_flows.stages.promote import promote
 from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.sources.entries import Skipped
 from gaborflow_storage.workspace.people import Roster
-from gaborflow_storage.workspace.upkeep import collect
+from gaborflow_storage.workspace.gc import collect
+from gaborflow_storage.workspace.catalogs import enrolled_faces
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,7 @@ def train(job: TrainJob, runner: Runner = directly) -> TrainResult:
         finally:
             if job.tidy:
                 with suppress(OSError):  # on a full disk the run's own error is the one to show
-                    run.confirm_lock()
-                    collect(run.workspace)
+                    collect(run.workspace, run.confirm_lock)
         if not result.promoted:
             raise Refused(result)
         run.outcome = "nothing to do" if result.unchanged else "promoted"
@@ -88,7 +88,7 @@ def fit_and_promote(run: Run, catalog: Catalog, plan: Plan, validation: Catalog 
     calibrated = calibrate(run, reduced, projected, recipe)
     candidate = build(run, reduced, projected, calibrated, plan, len(catalog.faces))
     probes = extract(run, validation, dataset.features, "none") if validation else None
-    decision, unchanged = promote(run, candidate, probes, plan.force)
+    decision, unchanged = promote(run, candidate, probes, plan.force or plan.refit)
 
     extracted = dataset.count_among(run.extracted)
     return TrainResult(
@@ -110,7 +110,7 @@ def fit_and_promote(run: Run, catalog: Catalog, plan: Plan, validation: Catalog 
 
 def with_enrolled(run: Run, catalog: Catalog, recipe: Recipe) -> Catalog:
     """Add the enrolled images that the source lacks, and refuse a set that the method is not defined on."""
-    if enrolled := Roster.read(run.workspace).faces(catalog.aligned):
+    if enrolled := enrolled_faces(Roster.read(run.workspace), catalog.aligned):
         known = {(face.key, face.person) for face in catalog.faces}
         new = [face for face in enrolled if (face.key, face.person) not in known]
         catalog = replace(catalog, faces=catalog.faces + new)

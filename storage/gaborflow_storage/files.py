@@ -2,7 +2,9 @@
 
 import mmap
 import os
+import re
 import shutil
+import stat
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +15,7 @@ from typing import IO, NamedTuple, TypeVar
 T = TypeVar("T")
 
 AHEAD = 16  # the requests to remote storage that one task has in flight
+PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial$")  # how the name of a file ends while it is being written
 
 
 class Stat(NamedTuple):
@@ -56,7 +59,7 @@ class Files:
 
     def write_chunk(self, url: str, body: memoryview, trailer: bytes, bulk: bool) -> None:
         """Write a new file, neither atomically nor durably. `bulk` data is not read again soon."""
-        os.makedirs(os.path.dirname(url), exist_ok=True)
+        _create(Path(url))
         with open(url, "wb") as file:
             written = _write_uncached(url, body) if bulk else 0
             file.seek(written)
@@ -67,8 +70,8 @@ class Files:
     def creating(self, url: str, durable: bool = True) -> Iterator[Path]:
         """A local path to write, which then becomes `url` in one step."""
         partial = Path(f"{url}.{uuid.uuid4().hex}.partial")
-        partial.parent.mkdir(parents=True, exist_ok=True)
         try:
+            _create(partial)
             yield partial
             if durable:
                 _sync(partial)
@@ -136,11 +139,31 @@ class Files:
         else:
             Path(url).unlink(missing_ok=True)
 
+    def make_private(self, url: str) -> None:
+        """Make a folder that only its owner can enter. One that was set up for a group, by setgid, stays open to it."""
+        folder = Path(url)
+        shared = folder.is_dir() and folder.stat().st_mode & stat.S_ISGID
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(PermissionError):  # another user's folder, or a file system without modes
+            folder.chmod(stat.S_IMODE(folder.stat().st_mode) & ~(0o007 if shared else 0o077))
+
     def free_bytes(self, url: str) -> float:
         return shutil.disk_usage(next(path for path in (Path(url), *Path(url).parents) if path.exists())).free
 
 
 LOCAL = Files()
+
+
+def _create(file: Path) -> None:
+    """Create an empty file and its folders, none of them open to more users than the folder that it is in."""
+    file.touch(_make_folder(file.parent) & 0o666)
+
+
+def _make_folder(folder: Path) -> int:
+    """Returns the permissions of the folder's group and of others, with all of the owner's."""
+    if not folder.is_dir():
+        folder.mkdir(_make_folder(folder.parent), exist_ok=True)
+    return folder.stat().st_mode & 0o077 | 0o700
 
 
 def _write_uncached(path: str, body: memoryview) -> int:

@@ -3,7 +3,7 @@
 import sys
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from gaborflow.errors import InputError
 from gaborflow_flows.cli import options as o
@@ -17,20 +17,30 @@ if TYPE_CHECKING:
 
 @o.taking(o.without_prefect, read=o.reader, place=o.placement)
 def enroll(
-    read: o.Reader, place: o.Placement, label: str, images: o.Images, eyes: o.Eyes = None, as_json: o.Json = False
+    read: o.Reader,
+    place: o.Placement,
+    label: str,
+    images: Annotated[list[str] | None, Argument(metavar="IMAGE|DATA...", help="Images, or data sets of them.")] = None,
+    eyes: o.Eyes = None,
+    force: Annotated[bool, Option("--force", help="Enroll a face or a name that looks like someone else's.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Take these enrolled images back, or all of the person's.")] = False,
+    as_json: o.Json = False,
 ) -> None:
     """Add a person, or more images of one, without re-training."""
     from gaborflow_flows.jobs import Job
-    from gaborflow_flows.operations import people
+    from gaborflow_flows.operations import enroll
 
-    change = people.enroll(Job.parse({"workspace": place["workspace"]}), label, probes_of(read, images, eyes))
+    job, probes = Job.parse({"workspace": place["workspace"]}), probes_of(read, images or [], eyes)
+    if undo:
+        change, done = enroll.take_back(job, label, probes.sources), f"Took back the enrolment of {label}."
+    elif images:
+        change, done = enroll.enroll(job, label, probes, force), f"Enrolled {label}."
+    else:
+        raise InputError(f"give the images to enroll as {label!r}")
     if as_json:
         output.show_json(change)
     else:
-        say(
-            f"Enrolled {label}. The gallery has {count(change.images, 'image')} of "
-            f"{count(change.people, 'person', 'people')}."
-        )
+        say(f"{done} The gallery has {count(change.images, 'image')} of {count(change.people, 'person', 'people')}.")
 
 
 @o.taking(o.without_prefect, place=o.placement)
@@ -58,11 +68,10 @@ def forget(
 
     if undo:
         people.readmit(Job.parse(place), label)
-        (
+        if as_json:
             output.show_json({"label": label, "forgotten": False})
-            if as_json
-            else say(f"The next training run includes {label} again.")
-        )
+        else:
+            say(f"The next training run includes {label} again.")
         return
     erasure, result = people.forget(Job.parse(place), label, agree)
     if as_json:

@@ -5,45 +5,73 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gaborflow.errors import DamageError
+from gaborflow.errors import DamageError, GaborflowError
 from gaborflow_flows.cli import options as o
 from gaborflow_flows.cli import output
 from gaborflow_flows.terminal import count, say, show_table, size
-from gaborflow_storage.workspace.documents import read_json
+from gaborflow_storage.workspace.people import Roster
+from gaborflow_storage.workspace.runs import LastRun
 from gaborflow_storage.workspace.layout import Workspace
 from gaborflow_storage.workspace.registry import Record, Registry
 
+_NOT_CURRENT = {"promoted": "replaced", "refused": "refused", "rolled back": "rolled back"}
 
-def _rank1(record: Record) -> str:
-    right, probes = record.validation or record.hold_out or (0, 0)
-    kind = "validation" if record.validation else "held out"
-    return f"{100 * right / probes:.1f}% of {probes:,} {kind}" if probes else "none"
+
+def _share(score: list[int] | None) -> str:
+    return f"{100 * score[0] / score[1]:.1f}%" if score and score[1] else "-"
+
+
+def _accuracy(record: Record) -> str:
+    if not (score := record.validation or record.hold_out):
+        return "not measured, since no image could be set aside to test with"
+    kind = "of the validation set" if record.validation else "set aside from training"
+    named = f", and {_share(record.named)} were given their name" if record.named else ""
+    return f"of {count(score[1], 'image')} {kind}, {_share(score)} were nearest to the right person (rank-1){named}"
 
 
 @o.taking(o.without_prefect)
 def status(workspace: o.Workspace = o.DEFAULT_WORKSPACE, as_json: o.Json = False) -> None:
-    """Show the current model, and how the last training run ended."""
+    """Show the current model, and how the last training run ended. Exits with 1 if that failed."""
     opened = Workspace.open(workspace)
-    current, last = Registry.read(opened).current, read_json(opened / "last-run.json")
-    roster = read_json(opened / "people/roster.json", {"enrolled": [], "forgotten": [], "unerased": []})
-    enrolled = sorted({each["label"] for each in roster["enrolled"]})
+    registry, roster, last = Registry.read(opened), Roster.read(opened), LastRun.read(opened)
+    current, enrolled = registry.current, sorted({each.label for each in roster.enrolled})
+    held = [hold.model for hold in registry.holds]
     if as_json:
-        model = (
-            {"model": opened.model(current.name), "current": current} if current else {"model": None, "current": None}
+        output.show_json(
+            {
+                "workspace": opened.url,
+                "model": opened.model(current.name) if current else None,
+                "current": current,
+                "last_run": last,
+                "enrolled": enrolled,
+                "forgotten": roster.forgotten,
+                "unerased": roster.unerased,
+                "rolled_back": held,
+            }
         )
-        output.show_json({"workspace": opened.url, **model, "last_run": last, **roster, "enrolled": enrolled})
+    else:
+        say(f"Workspace:  {opened.url}")
+        _show_model(current)
+        if held:
+            say(f"Rollback:   runs that repeat {', '.join(held)} are refused, until one is given --force")
+        if last:
+            say(f"Last run:   {last.time}, {last.outcome}")
+        say(f"People:     {len(enrolled):,} enrolled, {len(roster.forgotten):,} forgotten")
+    if roster.unerased:
+        raise GaborflowError(f"{', '.join(roster.unerased)} is forgotten but not yet erased: run forget again")
+    if last and last.failed:
+        raise GaborflowError("the last training run did not succeed")
+
+
+def _show_model(record: Record | None) -> None:
+    if not record:
+        say("Model:      none yet")
         return
-    say(f"Workspace:  {opened.url}")
-    say(f"Model:      {f'{current.name}, recipe {current.recipe}, made {current.created}' if current else 'none yet'}")
-    if current:
-        say(f"Source:     {current.source['url']}")
-        say(f"Gallery:    {count(current.images, 'image')} of {count(current.people, 'person', 'people')}")
-        say(f"Rank-1:     {_rank1(current)}")
-        say(f"Strangers:  {'calibrated' if current.calibrated else 'too few people to calibrate a threshold'}")
-    if last:
-        say(f"Last run:   {last['time']}, {last['outcome']}")
-    say(f"People:     {len(enrolled):,} enrolled, {len(roster['forgotten']):,} forgotten")
-    output.show_list("Forgotten but not yet erased, so run forget again", roster["unerased"])
+    say(f"Model:      {record.name}, recipe {record.recipe}, made {record.created}")
+    say(f"Source:     {record.source['url']}")
+    say(f"Gallery:    {count(record.images, 'image')} of {count(record.people, 'person', 'people')}")
+    say(f"Accuracy:   {_accuracy(record)}")
+    say(f"Strangers:  {'a threshold leaves them unnamed' if record.calibrated else 'no threshold could be set'}")
 
 
 @o.taking(o.without_prefect)
@@ -60,17 +88,21 @@ def models(workspace: o.Workspace = o.DEFAULT_WORKSPACE, as_json: o.Json = False
     rows = [
         (
             each.name,
-            "current" if each == registry.current else each.status,
+            "current" if each == registry.current else _NOT_CURRENT[each.status],
             each.created[:16].replace("T", " "),
             each.recipe,
             f"{each.images:,}",
             f"{each.people:,}",
-            _rank1(each),
+            _share(each.validation or each.hold_out),
+            _share(each.named),
             each.note,
         )
         for each in reversed(registry.records)
     ]
-    show_table(("model", "status", "made (UTC)", "recipe", ">images", ">people", ">rank-1", ""), rows)
+    show_table(("model", "status", "made (UTC)", "recipe", ">images", ">people", ">rank-1", ">named", ""), rows)
+    say()
+    say("On test images of known people, rank-1 is the share nearest to the right person,")
+    say("and named is the share that were also near enough to be given the name.")
 
 
 @o.taking(o.without_prefect)
@@ -79,12 +111,15 @@ def rollback(
     workspace: o.Workspace = o.DEFAULT_WORKSPACE,
     as_json: o.Json = False,
 ) -> None:
-    """Make an earlier model current again."""
+    """Make an earlier model current again, and keep what was undone from coming back."""
     from gaborflow_flows.jobs import Job
-    from gaborflow_flows.operations import people
+    from gaborflow_flows.operations.rollback import rollback
 
-    change = people.rollback(Job.parse({"workspace": workspace}), name)
-    output.show_json(change) if as_json else say(f"Current model: {change.model}")
+    change = rollback(Job.parse({"workspace": workspace}), name)
+    if as_json:
+        output.show_json(change)
+    else:
+        say(f"Current model: {change.model}")
 
 
 @o.taking(o.without_prefect, place=o.placement)
@@ -93,32 +128,35 @@ def check(place: o.Placement, as_json: o.Json = False) -> None:
     from gaborflow.numerics.engine import Threads
     from gaborflow_flows.jobs import Job
     from gaborflow_flows.runtime.run import running
-    from gaborflow_storage.workspace import upkeep
+    from gaborflow_storage.workspace.check import check
 
     with running(job := Job.parse(place), "check", create=False) as run:
-        faults = list(upkeep.check(run.workspace, run.cluster if job.scheduler or job.workers else Threads()))
+        faults = list(check(run.workspace, run.cluster if job.scheduler or job.workers else Threads()))
     if as_json:
         output.show_json({"ok": not faults, "faults": faults})
+    elif faults:
+        output.show_list("Faults", faults)
     else:
-        output.show_list("Faults", faults) if faults else say("The workspace is sound.")
+        say("The workspace is sound.")
     if faults:
         raise DamageError(f"the workspace had {count(len(faults), 'fault')}")
 
 
 @o.taking(o.without_prefect)
 def gc(
-    keep: Annotated[int, Option(min=1, help="How many promoted models to keep.")] = 3,
+    keep: Annotated[int, Option(min=1, help="How many promoted fits to keep.")] = 3,
     workspace: o.Workspace = o.DEFAULT_WORKSPACE,
     as_json: o.Json = False,
 ) -> None:
     """Free what no kept model needs."""
     from gaborflow_storage.workspace.lock import locked
-    from gaborflow_storage.workspace.upkeep import collect, size_of
+    from gaborflow_storage.workspace.gc import collect, size_of
 
-    with locked(opened := Workspace.open(workspace), "gaborflow gc"):
+    with locked(opened := Workspace.open(workspace), "gaborflow gc") as confirm:
         before = size_of(opened)
-        collect(opened, keep)
+        collect(opened, confirm, keep)
         after = size_of(opened)
-    output.show_json({"freed": before - after, "kept": after}) if as_json else say(
-        f"Freed {size(max(before - after, 0))}; {size(after)} remain."
-    )
+    if as_json:
+        output.show_json({"freed": before - after, "kept": after})
+    else:
+        say(f"Freed {size(max(before - after, 0))}; {size(after)} remain.")

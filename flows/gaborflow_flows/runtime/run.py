@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial, wraps
 from typing import Concatenate, ParamSpec, TypeVar
@@ -14,10 +14,11 @@ from gaborflow_flows.jobs import Job
 from gaborflow_flows.runtime.cluster import Cluster
 from gaborflow_flows.terminal import progress_bar
 from gaborflow_storage.workspace.cache import keep_in
-from gaborflow_storage.workspace.documents import write_json
+from gaborflow_storage.workspace.documents import now
 from gaborflow_storage.workspace.layout import Workspace
 from gaborflow_storage.workspace.lock import locked
-from gaborflow_storage.workspace.registry import now
+from gaborflow_storage.workspace.migration import migrate
+from gaborflow_storage.workspace.runs import UNFINISHED, LastRun, Started, end_run
 from gaborflow_storage.workspace.stores.segments import Family, mend
 
 P = ParamSpec("P")
@@ -103,17 +104,43 @@ def running(
     scratch = workspace / f"scratch/{uuid.uuid4().hex}"
     with locked(workspace, f"gaborflow {command}") as confirm:
         run = Run(workspace, Cluster(job.scheduler, job.workers, partial(keep_in, scratch)), confirm, runner)
+        if abandoned := Started.read(workspace):  # the lock is ours, so that run is gone
+            end_run(workspace, LastRun(abandoned.time, UNFINISHED, failed=True))
         try:
-            with run.cluster:
+            with _recorded(run) if command == "train" else nullcontext(), run.cluster:
+                if command != "check":
+                    migrate(workspace)
                 if job.scheduler:
                     workspace.files.write(f"{scratch}/token", b"")  # a folder of the same name elsewhere lacks it
                     run.cluster.check_workers([*reads, f"{scratch}/token"])
                 yield run
-        except BaseException as error:
-            run.outcome = f"failed: {error}" if isinstance(error, Exception) else "interrupted"
-            raise
         finally:
             with suppress(OSError, GaborflowError):  # the run's own failure matters more
                 workspace.files.remove(scratch)
-                if command == "train":
-                    write_json(workspace / "last-run.json", {"time": now(), "outcome": run.outcome})
+
+
+@contextmanager
+def _recorded(run: Run) -> Iterator[None]:
+    """Keep how a run ends for `status`, and until then that it started, in case it is killed."""
+    try:
+        Started.here().save(run.workspace)
+        yield
+    except BaseException as error:
+        end_run(run.workspace, _failure(error))
+        raise
+    end_run(run.workspace, LastRun(now(), run.outcome, failed=False))
+
+
+@contextmanager
+def recording_failure(location: str) -> Iterator[None]:
+    """Let `status` show a failure of what comes before a training run, if there is a workspace to show it in."""
+    try:
+        yield
+    except Exception as error:
+        with suppress(OSError, GaborflowError):
+            _failure(error).save(Workspace.open(location))
+        raise
+
+
+def _failure(error: BaseException) -> LastRun:
+    return LastRun(now(), f"failed: {error}" if isinstance(error, Exception) else "interrupted", failed=True)

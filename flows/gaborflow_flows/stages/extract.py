@@ -10,7 +10,7 @@ from gaborflow_flows.stages.batches import extract_batch
 from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.sources.entries import Skipped
 from gaborflow_storage.workspace.catalogs import save_catalog
-from gaborflow_storage.workspace.documents import write_json
+from gaborflow_storage.workspace.runs import LastExtraction
 from gaborflow_storage.workspace.stores.dataset import Dataset
 from gaborflow_storage.workspace.stores.inventory import Inventory
 
@@ -40,8 +40,5 @@ def publish(run: Run, dataset: Dataset) -> str:
     """Make this the data set that `open_stacks` shows. Returns the name of its catalog."""
     name, features = save_catalog(run.workspace, dataset.catalog), dataset.features
     bank = [features.scales, features.orientations] if isinstance(features, Gabor) else None
-    write_json(
-        run.workspace / "last-extraction.json",
-        {"catalog": name, "features": dataset.family, "stacks": dataset.stack_family, "bank": bank},
-    )
+    LastExtraction(name, dataset.family, dataset.stack_family, bank).save(run.workspace)
     return name

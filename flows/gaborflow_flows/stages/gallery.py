@@ -31,6 +31,8 @@ class Plan:
     stacks: Stacks
     strict: bool = False
     force: bool = False
+    request: str = ""  # the recipe as it was asked for
+    refit: bool = False  # of the current model without a forgotten person, which nothing may refuse
 
 
 @stage("gallery")
@@ -50,6 +52,7 @@ def build(
         people=len(dataset.named[0]),
         catalog=publish(run, dataset),
         stacks=plan.stacks,
+        request=plan.request,
         cache=[
             dataset.family,
             *filter(None, [dataset.stack_family]),

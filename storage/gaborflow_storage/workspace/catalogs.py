@@ -1,13 +1,19 @@
 """Catalogs as the workspace keeps them: the record of which images a model or a run used."""
 
-from gaborflow.errors import DamageError
+import re
+
+from gaborflow.errors import DamageError, InputError
+from gaborflow.labels import canonical
 from gaborflow.faces.framing import Eyes
 from gaborflow_storage.files import Stat
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.sources.catalog import Catalog, Face
+from gaborflow_storage.sources.catalog import Catalog, Face, image_key
 from gaborflow_storage.sources.entries import Entry
 from gaborflow_storage.workspace.documents import read_json, write_json
 from gaborflow_storage.workspace.layout import Workspace
+from gaborflow_storage.workspace.people import Roster
+
+_ENROLLED_COPY = re.compile(r"/people/images/[0-9a-f]{32}$")  # in this workspace, wherever it was at the time
 
 
 def save_catalog(workspace: Workspace, catalog: Catalog) -> str:
@@ -26,3 +32,25 @@ def load_catalog(workspace: Workspace, name: str) -> Catalog:
         for path, url, member, shape, label, eyes, key, size in document["faces"]
     ]
     return Catalog(faces, [], document["rule"])
+
+
+def source_faces(catalog: Catalog) -> list[Face]:
+    """The faces that came from the source, and were not enrolled."""
+    return [face for face in catalog.faces if not _ENROLLED_COPY.search(face.entry.file.url)]
+
+
+def enrolled_faces(roster: Roster, aligned: bool) -> list[Face]:
+    """The enrolled images of everyone who is not forgotten, for a model with or without alignment."""
+    faces = []
+    for each in roster.enrolled:
+        if canonical(each.label) in roster.forgotten:
+            continue
+        if aligned and not each.eyes:
+            raise InputError(
+                f"{each.label} was enrolled without eye centres, and cannot join an aligned model: "
+                f"enroll {each.path} again with --eyes, take it back with enroll --undo, or give --no-align"
+            )
+        eyes = Eyes(*each.eyes) if aligned and each.eyes else None
+        entry = Entry(each.path, Stat(roster.image(each.digest), 0, "", False), label=each.label, eyes=eyes)
+        faces.append(Face(entry, image_key(each.digest, eyes), (each.size[0], each.size[1])))
+    return faces

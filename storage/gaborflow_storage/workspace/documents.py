@@ -2,17 +2,31 @@
 
 import json
 import zlib
+from collections.abc import Mapping
+from contextlib import ExitStack
+from datetime import UTC, datetime
 from typing import Any
 
 from gaborflow.errors import DamageError
 from gaborflow_storage.files import files_at
 
 
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
 def write_json(url: str, value: Any, durable: bool = True) -> None:
     """Write JSON in one step, with a checksum of the value."""
-    text = json.dumps(value)
-    with files_at(url).creating(url, durable) as path:
-        path.write_text(f'{{"crc32": {zlib.crc32(text.encode()):10}, "value": {text}}}', "ascii")
+    write_together({url: value}, durable)
+
+
+def write_together(documents: Mapping[str, Any], durable: bool = True) -> None:
+    """Write all of them, and only then put each in its place, in order. So a full disk changes none."""
+    with ExitStack() as stack:
+        for url, value in reversed(list(documents.items())):
+            text = json.dumps(value)
+            path = stack.enter_context(files_at(url).creating(url, durable))
+            path.write_text(f'{{"crc32": {zlib.crc32(text.encode()):10}, "value": {text}}}', "ascii")
 
 
 def read_json(url: str, default: Any = None) -> Any:

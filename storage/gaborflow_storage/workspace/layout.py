@@ -2,17 +2,19 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
 from gaborflow.errors import DamageError, InputError
-from gaborflow_storage.files import Files, files_at
+from gaborflow_storage.files import LOCAL, Files, files_at
 from gaborflow_storage.locations import absolute
 
-WORKSPACE_FORMAT = 1
+WORKSPACE_FORMAT = 2
 MARKER = "gaborflow-workspace.json"
 DEFAULT_WORKSPACE = "gaborflow-workspace"
-_OWN = ("cache", "catalogs", "models", "people", "scratch", "registry.json", "last-run.json", "last-extraction.json")
+_FOLDERS = ("cache", "catalogs", "models", "people")
+_OWN = (*_FOLDERS, "scratch", "registry.json", "last-run.json", "last-extraction.json", "started.json")
 
 Stacks = Literal["float32", "float16", "none"]
 """How a run stores the magnitudes."""
@@ -28,7 +30,7 @@ class Workspace:
         if "://" in workspace.url and not workspace.url.startswith(("s3://", "s3a://")):
             raise InputError(f"a workspace lives on a POSIX file system or on S3, not at {location}")
         try:
-            found = json.loads(workspace.files.read(workspace / MARKER))["format"]
+            found = workspace.stored_format()
         except NotADirectoryError:
             raise InputError(f"the workspace {location} is not a folder") from None
         except FileNotFoundError:
@@ -36,11 +38,9 @@ class Workspace:
                 raise InputError(f"there is no workspace at {location}: train first, or give --workspace") from None
             workspace._create()
             return workspace
-        except (ValueError, KeyError, TypeError):
-            raise DamageError(f"{workspace / MARKER} is damaged") from None
-        if found != WORKSPACE_FORMAT:
+        if found > WORKSPACE_FORMAT:
             raise InputError(
-                f"{location} has workspace format {found}, and this gaborflow reads format {WORKSPACE_FORMAT}: "
+                f"{location} has workspace format {found}, and this gaborflow reads up to format {WORKSPACE_FORMAT}: "
                 "upgrade gaborflow"
             )
         return workspace
@@ -52,7 +52,32 @@ class Workspace:
             raise InputError(
                 f"{self.url} is not a workspace, and already has {taken[0]}: give --workspace an empty folder"
             )
+        if self.files is LOCAL:  # a folder that holds other things keeps its own permissions
+            for url in [self / name for name in _FOLDERS] if self.children("") else [self.url]:
+                self.files.make_private(url)
+        self.mark()
+
+    def stored_format(self) -> int:
+        try:
+            return int(json.loads(self.files.read(self / MARKER))["format"])
+        except (ValueError, KeyError, TypeError):
+            raise DamageError(f"{self / MARKER} is damaged") from None
+
+    def mark(self) -> None:
+        """Say that the workspace has today's format."""
         self.files.write(self / MARKER, json.dumps({"format": WORKSPACE_FORMAT}).encode())
+
+    def children(self, folder: str) -> list[str]:
+        """The files and folders in one of the workspace's folders, if it exists."""
+        if not self.files.exists(url := (self / folder).rstrip("/")):
+            return []
+        files, folders = self.files.children(url)
+        return [file.url for file in files] + folders
+
+    def remove_except(self, folder: str, wanted: Collection[str]) -> None:
+        for url in self.children(folder):
+            if url not in wanted:
+                self.files.remove(url)
 
     def __truediv__(self, path: str) -> str:
         return f"{self.url}/{path}"

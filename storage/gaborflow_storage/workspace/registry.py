@@ -1,22 +1,20 @@
 """The workspace's models, and which one is current."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
 
-from gaborflow.errors import DamageError, InputError
+from gaborflow.errors import DamageError, GaborflowError, InputError
 from gaborflow_storage.files import files_at
-from gaborflow_storage.workspace.documents import read_json, write_json
+from gaborflow_storage.workspace.documents import now, read_json, write_together
+from gaborflow_storage.workspace.holds import Hold
+from gaborflow_storage.workspace.people import ROSTER, Roster
 from gaborflow_storage.workspace.layout import Workspace
 
 if TYPE_CHECKING:
     from gaborflow.model import Model
 
 Status = Literal["promoted", "refused", "rolled back"]
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,17 @@ class Record:
     created: str = field(default_factory=now)
     status: Status = "promoted"
     note: str = ""
+    request: str = ""  # the recipe as the user asked for it, which an upgrade of gaborflow does not change
+    named: list[int] | None = None  # the probes that got their right name, within the threshold, and all probes
+    other_catalogs: list[str] = field(default_factory=list)  # of images that it needs, beside its gallery's
+
+    @property
+    def number(self) -> int:
+        return int(self.name.partition("-")[0])
+
+    @property
+    def catalogs(self) -> list[str]:
+        return [self.catalog, *self.other_catalogs]
 
 
 @dataclass
@@ -51,20 +60,28 @@ class Registry:
     workspace: Workspace
     records: list[Record]  # oldest first; the last promoted one is current
     made: int  # how many models there have ever been, so that no name comes twice
+    holds: list[Hold]  # the rollbacks that nobody has overridden
 
     @classmethod
     def read(cls, workspace: Workspace) -> "Registry":
         document = read_json(workspace / "registry.json")
-        if document is None and workspace.files.exists(workspace / "models"):  # a first run may just have written both
+        if document is None and workspace.children("models"):  # a first run may just have written both
             document = read_json(workspace / "registry.json")
             if document is None:
                 raise DamageError(f"{workspace / 'registry.json'} is missing: move models/ aside, and train again")
         document = document or {"models": [], "made": 0}
-        return cls(workspace, [Record(**record) for record in document["models"]], document["made"])
+        records = [Record(**record) for record in document["models"]]
+        return cls(workspace, records, document["made"], [Hold(**hold) for hold in document.get("holds", [])])
 
     @property
     def promoted(self) -> list[Record]:
         return [record for record in self.records if record.status == "promoted"]
+
+    @property
+    def fits(self) -> list[Record]:
+        """The latest model of each promoted fit, oldest first."""
+        latest = {record.fit: record for record in self.promoted}
+        return [record for record in self.promoted if latest[record.fit] is record]
 
     @property
     def current(self) -> Record | None:
@@ -78,7 +95,7 @@ class Registry:
     def store(self, model: "Model", record: Record) -> Record:
         """Write a model's file under a new name. It is not listed until `put`."""
         if not self.made:
-            self.rewrite([])  # so that model files without a registry always mean damage
+            self.save()  # so that model files without a registry always mean damage
         record = replace(record, name=f"{self.made + 1:04}-{record.key[:8]}", created=now())
         with self.workspace.files.creating(self.workspace.model(record.name)) as path:
             model.save(path)
@@ -90,16 +107,24 @@ class Registry:
         except FileNotFoundError:
             raise DamageError(f"{self.workspace.model(record.name)} is missing: train again, or roll back") from None
 
-    def put(self, record: Record) -> None:
-        """List a record last, in place of any with its key: itself, or a damaged model that it replaces."""
-        self.made = max(self.made, int(record.name.partition("-")[0]))
-        self.rewrite([*(other for other in self.records if other.key != record.key), record])
+    def put(self, record: Record, roster: Roster | None = None) -> None:
+        """List a record last, together with the roster that it honours. A fit keeps one model, so any other goes."""
+        replaced = [other.name for other in self.records if other.fit == record.fit and other.name != record.name]
+        self.made = max(self.made, record.number)
+        self.records = [*(other for other in self.records if other.fit != record.fit), record]
+        self.save(roster)
+        for name in replaced:
+            with suppress(OSError, GaborflowError):  # the change is made, and gc will try again
+                self.workspace.files.remove(self.workspace.model(name))
 
-    def rewrite(self, records: list[Record]) -> None:
-        write_json(
-            self.workspace / "registry.json", {"made": self.made, "models": [asdict(record) for record in records]}
-        )
-        self.records = records
+    def save(self, roster: Roster | None = None) -> None:
+        documents = {self.workspace / ROSTER: roster.document()} if roster else {}
+        documents[self.workspace / "registry.json"] = {
+            "made": self.made,
+            "models": [asdict(record) for record in self.records],
+            "holds": [asdict(hold) for hold in self.holds],
+        }
+        write_together(documents)
 
 
 def open_model(url: str) -> "Model":
@@ -115,7 +140,15 @@ def current_model(workspace: Workspace) -> tuple[str, "Model"]:
         registry = Registry.read(workspace)
         record = registry.require_current()
         try:
-            return workspace.model(record.name), registry.load(record)
+            return workspace.model(record.name), _without_forgotten(workspace, registry.load(record))
         except DamageError:
             if Registry.read(workspace).require_current().name == record.name:  # else it was just replaced and erased
                 raise
+
+
+def _without_forgotten(workspace: Workspace, model: "Model") -> "Model":
+    """A forget that failed may not have got as far as the model's file."""
+    with suppress(DamageError):  # check reports a damaged roster, and the model can still answer
+        if unerased := Roster.read(workspace).unerased:
+            return model.without(unerased)
+    return model

@@ -69,7 +69,7 @@ def ada(cli, faces, tmp_path, monkeypatch):
 
 def test_forgetting_erases_a_person_from_the_workspace_and_spares_the_source(cli, faces, workspace, ada):
     source = contents(faces)
-    assert cli("forget", "Ada Lovelace", "--yes")["erased"] == {"label": "Ada Lovelace", "images": 5, "models": 3}
+    assert cli("forget", "Ada Lovelace", "--yes")["erased"] == {"label": "Ada Lovelace", "images": 5, "models": 2}
     stored = contents(workspace)
     assert [path.name for path, data in stored.items() if b"Lovelace" in data] == ["roster.json"]
     assert not [path for path, data in stored.items() if any(key.encode() in data or key in path.name for key in ada)]
@@ -85,7 +85,7 @@ def test_forgetting_erases_a_person_from_the_workspace_and_spares_the_source(cli
 
 def test_forget_asks_first(cli, workspace, ada, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("\ny\n"))
-    assert "5 images, and 3 older models" in cli.run("forget", "Ada Lovelace").err
+    assert "5 images, and 2 older models" in cli.run("forget", "Ada Lovelace").err
     assert cli("status")["forgotten"] == []
     assert "did you mean 'Ada Lovelace'" in cli.error("forget", "Ada Lovelaec")
     assert cli("forget", "Ada Lovelace")["forgotten"]
@@ -102,7 +102,7 @@ def test_a_failed_refit_erases_nothing_but_the_person_is_already_dropped(
         patch.setattr(people, "fit_and_promote", fail)
         cli.error("forget", "Ada Lovelace", "--yes", status=1)
     assert "Ada Lovelace" not in cli.nearest(faces)
-    assert len(list(workspace.glob("models/*"))) == 4
+    assert len(list(workspace.glob("models/*"))) == 2
     cli("rollback")
     assert "Ada Lovelace" not in cli.nearest(faces)
     assert "not yet erased" in cli.run("check").out

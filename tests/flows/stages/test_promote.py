@@ -56,8 +56,9 @@ def test_scrambled_labels_are_refused_and_the_old_model_answers(cli, tmp_path, v
     refused = cli.run("train", *options, "--json")
     assert (refused.status, refused.json["promoted"]) == (1, False)
     assert ("validation set" if validation else "hold-out") in refused.err.splitlines()[-1]
-    assert (cli("status")["model"], cli.matches(probes)) == (good, expected)
-    assert "not promoted" in cli("status")["last_run"]["outcome"]
+    status = cli.run("status", "--json")
+    assert (status.status, status.json["model"], cli.matches(probes)) == (1, good, expected)
+    assert "not promoted" in status.json["last_run"]["outcome"]
     assert [each["status"] for each in cli("models")["models"]] == ["promoted", "refused"]
     assert cli("train", *options, "--force")["model"] == cli("status")["model"] == refused.json["model"]
 

@@ -104,9 +104,9 @@ def test_a_folder_of_the_users_own_is_not_taken_for_a_workspace(cli, faces, tmp_
 
 def test_a_newer_workspace_is_refused_by_name(cli, faces, workspace):
     cli.train(faces)
-    (workspace / "gaborflow-workspace.json").write_text('{"format": 2}')
+    (workspace / "gaborflow-workspace.json").write_text('{"format": 3}')
     for command in (["status"], ["train", faces], ["gc"], ["identify", faces]):
-        assert "workspace format 2" in cli.error(*command)
+        assert "workspace format 3" in cli.error(*command)
 
 
 def test_a_workspace_and_model_of_format_1_open_whole(cli, workspace, tmp_path):

@@ -16,6 +16,7 @@ from gaborflow.numerics.engine import ALL
 from gaborflow_storage.files import Stat, files_at
 from gaborflow_storage.keys import digest
 from gaborflow_storage.workspace.documents import read_json, write_json
+from gaborflow_storage.workspace.layout import Workspace
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,13 @@ class Segment:
                     for each in (schema.SCALE, schema.ORIENTATION)
                 }
             shape = (len(rows), *old.shape[1:])
-            for span, chunk in fill_store(kept.store, schema.variable_of(family), shape, old.dtype, coordinates):
-                chunk[:] = self.block.read(old, np.array(rows[span]))
-            kept.commit()
+            try:
+                for span, chunk in fill_store(kept.store, schema.variable_of(family), shape, old.dtype, coordinates):
+                    chunk[:] = self.block.read(old, np.array(rows[span]))
+                kept.commit()
+            except OSError:  # a full disk needs its room back
+                kept.discard()
+                raise
         self.discard()
 
 
@@ -161,6 +166,12 @@ class Family:
         sizes = {each.url: sum(file.size for file in found.get(each.store, [])) for each in segments}
         owned = {name for each in segments for name in (each.store, f"{each.url}.json")}
         return cls(segments, touched, [name for name in found if name not in owned], sizes)
+
+
+def families(workspace: Workspace) -> dict[str, Family]:
+    """Every family of features and stacks, by its name."""
+    urls = workspace.children("cache/features") + workspace.children("cache/stacks")
+    return {url.removeprefix(workspace.family("")): Family.scan(url) for url in urls}
 
 
 def _read_record(url: str) -> Segment | None:

@@ -7,7 +7,7 @@ from dask.array.core import normalize_chunks
 
 from gaborflow.errors import DamageError, InputError
 from gaborflow_storage.workspace.catalogs import load_catalog
-from gaborflow_storage.workspace.documents import read_json
+from gaborflow_storage.workspace.runs import LastExtraction
 from gaborflow_storage.workspace.layout import DEFAULT_WORKSPACE, Workspace
 from gaborflow_storage.workspace.stores import schema
 from gaborflow_storage.workspace.stores.segments import Family, Stored, locate
@@ -20,11 +20,11 @@ def open_stacks(workspace: str = DEFAULT_WORKSPACE) -> xarray.DataArray:
     chunk raises when it is read.
     """
     opened = Workspace.open(workspace)
-    last = read_json(opened / "last-extraction.json", {})
-    if not last.get("stacks"):
+    last = LastExtraction.read(opened)
+    if not (last and last.stacks and last.bank):
         raise InputError(f"the last run in {workspace} stored no stacks: run train or extract with --stacks float32")
-    faces = load_catalog(opened, last["catalog"]).faces
-    places = locate(Family.scan(opened.family(last["stacks"])).segments)
+    faces = load_catalog(opened, last.catalog).faces
+    places = locate(Family.scan(opened.family(last.stacks)).segments)
     if lost := [face.entry.path for face in faces if face.key not in places]:
         raise DamageError(f"the stacks of {len(lost)} images are gone, first {lost[0]}: run train or extract again")
     rows = _Samples([(places[face.key][0].block, places[face.key][1]) for face in faces])
@@ -36,7 +36,7 @@ def open_stacks(workspace: str = DEFAULT_WORKSPACE) -> xarray.DataArray:
         "key": [f.key for f in faces],
     }
     coordinates = {name: ("sample", np.array(values, object)) for name, values in samples.items()}
-    coordinates |= {each.name: ("kernel", values) for each, values in schema.kernel_coordinates(*last["bank"]).items()}
+    coordinates |= {each.name: ("kernel", values) for each, values in schema.kernel_coordinates(*last.bank).items()}
     return xarray.DataArray(data, coordinates, schema.MAGNITUDE.dimensions, schema.MAGNITUDE.name)
 
 

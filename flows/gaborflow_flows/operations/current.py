@@ -1,0 +1,73 @@
+"""Making a model current, with the gallery that the roster asks for."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gaborflow.errors import DamageError, GaborflowError
+from gaborflow.labels import canonical
+from gaborflow.model import Model
+from gaborflow_flows.asking import read_faces
+from gaborflow_flows.runtime.run import Run
+from gaborflow_storage.keys import key_of
+from gaborflow_storage.sources.catalog import Face
+from gaborflow_storage.sources.entries import Skipped
+from gaborflow_storage.workspace.catalogs import enrolled_faces, load_catalog, source_faces
+from gaborflow_storage.workspace.people import Roster
+from gaborflow_storage.workspace.registry import Record, Registry
+
+
+@dataclass(frozen=True)
+class Change:
+    model: str
+    images: int
+    people: int
+
+
+def make_current(run: Run, registry: Registry, record: Record, model: Model, roster: Roster) -> Change:
+    """Save the roster and make the model current, both or neither. A changed gallery takes the old one's place."""
+    source = source_faces(load_catalog(run.workspace, record.catalog).without(roster.forgotten))
+    honoured = _with_gallery(model, source, enrolled_faces(roster, model.aligned))
+    if honoured is not model:
+        key = key_of(record.fit, honoured.keys, honoured.labels)
+        record = replace(record, key=key, images=len(honoured.keys), people=len(honoured.labels))
+        record = registry.store(honoured, record)
+    try:
+        run.confirm_lock()
+        registry.put(record, roster)
+    except (OSError, GaborflowError):
+        with suppress(OSError, GaborflowError):
+            if record.name not in [each.name for each in Registry.read(run.workspace).records]:
+                run.workspace.files.remove(run.workspace.model(record.name))
+        raise
+    return Change(run.workspace.model(record.name), record.images, record.people)
+
+
+def filed_in(model: Model) -> list[tuple[str, str]]:
+    """The image key and the canonical label of each row of a gallery."""
+    people = [canonical(label) for label in model.labels]
+    return [(key.decode(), people[n]) for key, n in zip(model.keys.tolist(), model.people.tolist(), strict=True)]
+
+
+def _with_gallery(model: Model, source: list[Face], enrolled: list[Face]) -> Model:
+    """The model with just these faces in its gallery: itself, if it has them already."""
+    wanted = {(face.key, face.person): face for face in source + enrolled}
+    people = {person for _, person in wanted}
+    if gone := [label for label in model.labels if canonical(label) not in people]:
+        model = model.without(gone)
+    if taken_back := {key for key, person in filed_in(model) if (key, person) not in wanted}:
+        model = model.without_images(taken_back)  # under every name, so another person's copy is added again below
+
+    present = set(filed_in(model))
+    missing = [face for filing, face in wanted.items() if filing not in present]
+    faces, frames = [], []
+    for face, frame in zip(missing, read_faces(model, missing), strict=True):
+        if not isinstance(frame, Skipped):
+            faces.append(face)
+            frames.append(frame)
+        elif face in enrolled:
+            raise DamageError(f"the enrolled copy of {frame.path} is damaged: enroll it again, or enroll --undo")
+    if not faces:
+        return model
+    return model.enrolling([face.label for face in faces], [face.key for face in faces], np.stack(frames))
