@@ -17,9 +17,9 @@ from gaborflow_flows.stages.projection import project
 from gaborflow_flows.stages.promote import promote
 from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.sources.entries import Skipped
-from gaborflow_storage.workspace.people import Roster
-from gaborflow_storage.workspace.gc import collect
 from gaborflow_storage.workspace.catalogs import enrolled_faces
+from gaborflow_storage.workspace.gc import collect
+from gaborflow_storage.workspace.people import Roster
 
 
 @dataclass(frozen=True)

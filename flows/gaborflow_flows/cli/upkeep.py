@@ -9,10 +9,10 @@ from gaborflow.errors import DamageError, GaborflowError
 from gaborflow_flows.cli import options as o
 from gaborflow_flows.cli import output
 from gaborflow_flows.terminal import count, say, show_table, size
-from gaborflow_storage.workspace.people import Roster
-from gaborflow_storage.workspace.runs import LastRun
 from gaborflow_storage.workspace.layout import Workspace
+from gaborflow_storage.workspace.people import Roster
 from gaborflow_storage.workspace.registry import Record, Registry
+from gaborflow_storage.workspace.runs import LastRun
 
 _NOT_CURRENT = {"promoted": "replaced", "refused": "refused", "rolled back": "rolled back"}
 
@@ -149,8 +149,8 @@ def gc(
     as_json: o.Json = False,
 ) -> None:
     """Free what no kept model needs."""
-    from gaborflow_storage.workspace.lock import locked
     from gaborflow_storage.workspace.gc import collect, size_of
+    from gaborflow_storage.workspace.lock import locked
 
     with locked(opened := Workspace.open(workspace), "gaborflow gc") as confirm:
         before = size_of(opened)

@@ -65,7 +65,9 @@ def take_back(job: Job, label: str, sources: Iterable[Source]) -> Change:
         person = canonical(spelt_as_known(label, labels))
         theirs = [each for each in roster.enrolled if canonical(each.label) == person]
         if not theirs:
-            raise InputError(f"nobody called {label!r} is enrolled" + (f"; {suggestion(label, labels)}" if labels else ""))
+            raise InputError(
+                f"nobody called {label!r} is enrolled" + (f"; {suggestion(label, labels)}" if labels else "")
+            )
         chosen = [each for source in sources for each in _enrolled_from(source, theirs)] or theirs
         roster = replace(roster, enrolled=[each for each in roster.enrolled if each not in chosen])
         change = make_current(run, registry, record, registry.load(record), roster)

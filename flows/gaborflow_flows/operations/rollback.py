@@ -7,8 +7,7 @@ from gaborflow.settings import suggestion
 from gaborflow_flows.jobs import Job
 from gaborflow_flows.operations.current import Change, make_current
 from gaborflow_flows.runtime.run import running
-from gaborflow_storage.workspace.catalogs import load_catalog, source_faces
-from gaborflow_storage.workspace.holds import Hold, filings
+from gaborflow_storage.workspace.holds import filings_of, hold_against, repeats
 from gaborflow_storage.workspace.people import Roster
 from gaborflow_storage.workspace.registry import Record, Registry
 
@@ -19,11 +18,11 @@ def rollback(job: Job, name: str | None = None) -> Change:
         registry = Registry.read(run.workspace)
         target = _named(registry, name) if name else _previous(registry)
         model = registry.load(target)
-        filed = filings(source_faces(load_catalog(run.workspace, target.catalog)))
+        filed = filings_of(run.workspace, target)
         undone = {record.fit: record for record in _undone_by(registry, target) if record.fit != target.fit}
 
-        registry.holds = [hold for hold in registry.holds if not hold.bars(target.recipe_key, filed)]
-        registry.holds += [Hold.between(run.workspace, target, record) for record in undone.values()]
+        registry.holds = [hold for hold in registry.holds if not repeats(hold, target.recipe_key, filed)]
+        registry.holds += [hold_against(run.workspace, record, target) for record in undone.values()]
         registry.records = [
             replace(record, status="rolled back") if record.fit in undone else record for record in registry.records
         ]

@@ -12,10 +12,10 @@ from gaborflow.evaluation.hold_out import Score
 from gaborflow.labels import canonical
 from gaborflow.model import Model
 from gaborflow_flows.runtime.run import Run, stage
+from gaborflow_storage.workspace.erasure import erase_forgotten
 from gaborflow_storage.workspace.people import Roster
 from gaborflow_storage.workspace.registry import Record, Registry
 from gaborflow_storage.workspace.stores.dataset import Dataset
-from gaborflow_storage.workspace.erasure import erase_forgotten
 
 POINTS, STANDARD_ERRORS = 5, 3
 

@@ -3,8 +3,8 @@
 import re
 
 from gaborflow.errors import DamageError, InputError
-from gaborflow.labels import canonical
 from gaborflow.faces.framing import Eyes
+from gaborflow.labels import canonical
 from gaborflow_storage.files import Stat
 from gaborflow_storage.keys import key_of
 from gaborflow_storage.sources.catalog import Catalog, Face, image_key

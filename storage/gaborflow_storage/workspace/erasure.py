@@ -17,6 +17,7 @@ from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.workspace.cache import recall, remember
 from gaborflow_storage.workspace.catalogs import load_catalog
 from gaborflow_storage.workspace.gc import Needs, remove_partial_files
+from gaborflow_storage.workspace.holds import without_people
 from gaborflow_storage.workspace.layout import Workspace
 from gaborflow_storage.workspace.people import Roster
 from gaborflow_storage.workspace.registry import Registry
@@ -44,7 +45,7 @@ def erase_forgotten(workspace: Workspace) -> None:
     """Remove all that the current model does not need, once it was fitted without the forgotten."""
     roster, registry = Roster.read(workspace), Registry.read(workspace)
     registry.records = [registry.require_current()]
-    registry.holds = [hold.without(roster.forgotten) for hold in registry.holds]
+    registry.holds = [without_people(hold, roster.forgotten) for hold in registry.holds]
     needs = Needs.of(workspace, registry.records)
     registry.save()
 

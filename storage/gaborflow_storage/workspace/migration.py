@@ -8,7 +8,6 @@ Format 2 adds to format 1: the registry's holds, the fields of `Record` that hav
 
 from typing import Any
 
-from gaborflow_storage.workspace.holds import Hold
 from gaborflow_storage.workspace.layout import WORKSPACE_FORMAT, Workspace
 from gaborflow_storage.workspace.registry import Registry
 
@@ -22,12 +21,14 @@ def migrate(workspace: Workspace) -> None:
 
 def _hold_rollbacks(registry: Registry) -> None:
     """Format 1 knew a rollback only by the status of the models that it undid."""
+    from gaborflow_storage.workspace.holds import hold_against  # it loads NumPy, which status does without
+
     if registry.holds or not (current := registry.current):
         return
     fitted = min(record.number for record in registry.records if record.fit == current.fit)
     undone = [record for record in registry.records if record.status == "rolled back" and record.number > fitted]
     if undone:
-        registry.holds = [Hold.between(registry.workspace, current, record) for record in undone]
+        registry.holds = [hold_against(registry.workspace, record, current) for record in undone]
         registry.save()
 
 

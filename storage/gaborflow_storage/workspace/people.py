@@ -41,7 +41,9 @@ class Roster:
         return replace(self, forgotten=sorted({*self.forgotten, person}), unerased=sorted({*self.unerased, person}))
 
     def readmitting(self, person: str) -> "Roster":
-        return replace(self, forgotten=sorted({*self.forgotten} - {person}), unerased=sorted({*self.unerased} - {person}))
+        return replace(
+            self, forgotten=sorted({*self.forgotten} - {person}), unerased=sorted({*self.unerased} - {person})
+        )
 
     def image(self, content: str) -> str:
         return self.workspace / f"people/images/{content}"

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from gaborflow.errors import DamageError, GaborflowError, InputError
 from gaborflow_storage.files import files_at
 from gaborflow_storage.workspace.documents import now, read_json, write_together
-from gaborflow_storage.workspace.holds import Hold
-from gaborflow_storage.workspace.people import ROSTER, Roster
 from gaborflow_storage.workspace.layout import Workspace
+from gaborflow_storage.workspace.people import ROSTER, Roster
 
 if TYPE_CHECKING:
     from gaborflow.model import Model
@@ -51,6 +50,18 @@ class Record:
     @property
     def catalogs(self) -> list[str]:
         return [self.catalog, *self.other_catalogs]
+
+
+@dataclass(frozen=True)
+class Hold:
+    """How a rolled-back model differed from the one that took its place. It outlasts both their files."""
+
+    model: str  # the name of the one that was rolled back
+    recipe_key: str
+    recipe_changed: bool
+    source_key: str  # of all its filings: which image stood under which name
+    came: list[str]  # a sample of the filings that only it had
+    went: list[str]  # and of those that only the other had
 
 
 @dataclass

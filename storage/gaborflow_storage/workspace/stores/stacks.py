@@ -7,8 +7,8 @@ from dask.array.core import normalize_chunks
 
 from gaborflow.errors import DamageError, InputError
 from gaborflow_storage.workspace.catalogs import load_catalog
-from gaborflow_storage.workspace.runs import LastExtraction
 from gaborflow_storage.workspace.layout import DEFAULT_WORKSPACE, Workspace
+from gaborflow_storage.workspace.runs import LastExtraction
 from gaborflow_storage.workspace.stores import schema
 from gaborflow_storage.workspace.stores.segments import Family, Stored, locate
 
