@@ -13,6 +13,7 @@ from gaborflow.labels import canonical
 from gaborflow.model import Model
 from gaborflow_flows.runtime.run import Run, stage
 from gaborflow_storage.workspace.erasure import erase_forgotten
+from gaborflow_storage.workspace.holds import filings_of, repeats
 from gaborflow_storage.workspace.people import Roster
 from gaborflow_storage.workspace.registry import Record, Registry
 from gaborflow_storage.workspace.stores.dataset import Dataset
@@ -66,8 +67,10 @@ def promote(run: Run, candidate: Record, probes: Dataset | None, force: bool) ->
         candidate = replace(candidate, validation=list(astuple(score)))  # type: ignore[arg-type]
     if unchanged:
         decision = Decision(True, "nothing changed, so the current model stays")
-    elif candidate.status == "rolled back":
-        decision = Decision(False, f"it is the model {candidate.name}, which was rolled back")
+    elif held := [
+        hold for hold in registry.holds if repeats(hold, candidate.recipe_key, filings_of(run.workspace, candidate))
+    ]:
+        decision = Decision(False, f"it repeats the model {held[0].model}, which was rolled back")
     else:
         decision = decide(candidate, current, rival)
     if force and not decision.promote:

@@ -77,6 +77,7 @@ def test_a_rollback_stands_until_the_data_changes(cli, faces):
     assert cli("rollback")["model"] == cli("status")["model"] == first
     for _ in range(2):
         assert "rolled back" in cli.error("train", faces, *SMALL, status=1)
-    assert cli.train(draw_people(faces, [6]))["people"] == 6
+    shutil.rmtree(faces / "p5")
+    assert cli.train(draw_people(faces, [6]))["people"] == 5
     assert cli("rollback", cli("models")["models"][0]["name"])["model"] == first
     assert "did you mean" in cli.error("rollback", first.rpartition("/")[2])
