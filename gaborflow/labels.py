@@ -1,7 +1,8 @@
 """People's labels are text."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import islice
 
 import numpy as np
 
@@ -20,3 +21,15 @@ def number_people(labels: Iterable[str]) -> tuple[tuple[str, ...], np.ndarray]:
         spellings.setdefault(form, label)
     numbers = {form: number for number, form in enumerate(sorted(spellings))}
     return tuple(spellings[form] for form in numbers), np.array([numbers[form] for form in forms], np.int64)
+
+
+def sample_of(images: Mapping[str, int], shown: int = 3) -> str:
+    """How many people there are, and the first few with their numbers of images.
+
+    >>> sample_of({"Ada": 4, "Bob": 2, "Cy": 1}, shown=2)
+    '3 people (Ada: 4, Bob: 2, ...)'
+    """
+    first = [f"{label}: {number:,}" for label, number in islice(images.items(), shown)]
+    if len(images) > shown:
+        first.append("...")
+    return f"{len(images):,} {'person' if len(images) == 1 else 'people'} ({', '.join(first)})"

@@ -1,5 +1,6 @@
 """What a flow is asked to do. A job is a flow's only parameter, so it holds places and settings, never secrets."""
 
+import posixpath
 from itertools import product
 from typing import Annotated, NamedTuple
 
@@ -11,7 +12,7 @@ from gaborflow.recipe import Recipe, load_recipe
 from gaborflow.settings import Settings
 from gaborflow_storage.files import files_at
 from gaborflow_storage.locations import absolute
-from gaborflow_storage.sources.listing import Source
+from gaborflow_storage.sources.listing import Source, check_options
 from gaborflow_storage.workspace.layout import DEFAULT_WORKSPACE, Stacks
 
 Data = Annotated[Source, BeforeValidator(lambda data: {"location": data} if isinstance(data, str) else data)]
@@ -27,9 +28,16 @@ class DataJob(Job):
     data: Data
     overrides: tuple[str, ...] = ()  # KEY=VALUE
 
+    def sources(self) -> list[Source]:
+        """Everything that the job reads, with its data first."""
+        return [self.data]
+
     def check(self) -> None:
         """Refuse what is plainly wrong before any server starts."""
-        _require(self.data)
+        for source in self.sources():
+            if not files_at(source.url).exists(source.url):
+                raise InputError(f"{source.location} does not exist")
+        check_options(self.sources())
 
 
 class ExtractJob(DataJob):
@@ -49,10 +57,8 @@ class TrainJob(ExtractJob):
     force: bool = False  # promote a candidate that would be refused
     tidy: bool = False  # run gc afterwards, as scheduled runs do
 
-    def check(self) -> None:
-        super().check()
-        if self.validation:
-            _require(self.validation)
+    def sources(self) -> list[Source]:
+        return [self.data, self.validation] if self.validation else [self.data]
 
 
 class EvaluateJob(DataJob):
@@ -65,11 +71,14 @@ class EvaluateJob(DataJob):
 
     def variants(self) -> list["Variant"]:
         """Each recipe, with each combination of the swept values."""
-        axes = []
+        axes, keys = [], {override.partition("=")[0].strip() for override in self.overrides}
         for sweep in self.sweeps:
             key, _, values = sweep.partition("=")
             if not all(value.strip() for value in values.split(",")):
                 raise InputError(f"a sweep is written KEY=A,B,C, such as projection.components=10,20,40, not {sweep!r}")
+            if key.strip() in keys:
+                raise InputError(f"{key.strip()} is swept, so it cannot also be in --set or in another --sweep")
+            keys.add(key.strip())
             axes.append([f"{key.strip()}={value.strip()}" for value in values.split(",")])
         return [
             Variant(name, swept, load_recipe(name, [*self.overrides, *swept]))
@@ -77,14 +86,17 @@ class EvaluateJob(DataJob):
             for swept in product(*axes)
         ]
 
+    def sources(self) -> list[Source]:
+        path = Protocol.parse(self.protocol).path
+        return [self.data, self.data.at(path)] if path else [self.data]
+
     def check(self) -> None:
         self.variants()
         super().check()
-        if path := Protocol.parse(self.protocol).path:
-            _require(self.data.at(path))
-        for output in filter(None, (self.report, self.scores)):
-            if files_at(url := absolute(output)).is_folder(url) or url == self.data.url:
-                raise InputError(f"cannot write to {output}: it is a folder, or the data itself")
+        if self.report:
+            check_output("--report", self.report, (".html", ".htm"), *self.sources())
+        if self.scores:
+            check_output("--scores", self.scores, (".csv", ".txt"), *self.sources())
 
 
 class Variant(NamedTuple):
@@ -97,6 +109,10 @@ class Variant(NamedTuple):
         return " ".join([self.family, *self.swept])
 
 
-def _require(source: Source) -> None:
-    if not files_at(source.url).exists(source.url):
-        raise InputError(f"{source.location} does not exist")
+def check_output(option: str, location: str, suffixes: tuple[str, ...], *sources: Source) -> None:
+    """Refuse to write over a folder or a source, or to a name that promises another format."""
+    url = absolute(location)
+    if files_at(url).is_folder(url) or any(url == source.url for source in sources):
+        raise InputError(f"cannot write to {location}: it is a folder, or the data itself")
+    if posixpath.splitext(url)[1].lower() not in ("", *suffixes):
+        raise InputError(f"{option} writes a {suffixes[0]} file, so it cannot be called {location}")

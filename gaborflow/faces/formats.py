@@ -16,6 +16,14 @@ from gaborflow.errors import InputError
 MAX_PIXELS = 100_000_000
 MAX_BYTES = 512 * 2**20
 FORMAT_NAMES = "JPEG, PNG, PGM, BMP, TIFF, GIF, WebP, AVIF, HEIC and JPEG 2000"
+# The names that promise an image, whether or not it is in a format that is read.
+IMAGE_SUFFIXES = (
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".pgm", ".ppm", ".pbm", ".pnm", ".pam", ".pfm",
+    ".ppm.bz2", ".ppm.gz", ".pgm.bz2", ".pgm.gz", ".bmp", ".dib", ".gif", ".tif", ".tiff", ".webp", ".avif",
+    ".heic", ".heif", ".hif", ".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".jxl", ".jxr", ".psd", ".xcf", ".tga",
+    ".pcx", ".ras", ".sgi", ".qoi", ".exr", ".hdr", ".dcm", ".wsq", ".raw", ".dng", ".cr2", ".cr3", ".nef", ".arw",
+    ".orf", ".raf", ".rw2", ".pef",
+)  # fmt: skip
 
 _FORMATS = ("JPEG", "PNG", "PPM", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _UNREAD_FORMATS = {
@@ -64,8 +72,9 @@ def decoding() -> Iterator[None]:
 
 
 def check_bytes(size: int) -> None:
+    """Refuse a file unread. It may as well be a video as an image."""
     if size > MAX_BYTES:
-        raise InputError(f"{size:,} bytes is over the limit of {MAX_BYTES:,} for one image")
+        raise NotAnImageError(f"{size:,} bytes is over the limit of {MAX_BYTES:,} for one image")
 
 
 def check_pixels(height: int, width: int) -> None:
@@ -89,7 +98,9 @@ def open_image(data: bytes) -> Image.Image | np.ndarray:
         raise NotAnImageError("an empty file")
     try:
         image = Image.open(io.BytesIO(data), formats=_formats_with_heif() if data[4:8] == b"ftyp" else _FORMATS)
-    except (UnidentifiedImageError, ValueError):  # a text that starts like a PGM gives a ValueError
+    except (OSError, ValueError) as error:
+        if not isinstance(error, UnidentifiedImageError) and not data.startswith((b"P", b"BM")):
+            raise  # only PGM and BMP have signatures that a text may start with
         if data.startswith((b"II*\0", b"MM\0*")):
             return _float_tiff(data)
         for name, signature in _UNREAD_FORMATS.items():

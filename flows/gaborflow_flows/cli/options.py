@@ -12,7 +12,7 @@ from gaborflow_storage.workspace.layout import DEFAULT_WORKSPACE
 if TYPE_CHECKING:
     from gaborflow_storage.sources.listing import Source
 
-Data = Annotated[str, Argument(metavar="DATA", help="A folder, list, .zip, .mat or .npz, as a path or a URL.")]
+Data = Annotated[str, Argument(metavar="DATA", help="A folder, list, .zip, tar, .mat or .npz, as a path or a URL.")]
 Images = Annotated[list[str], Argument(metavar="IMAGE|DATA...", help="Images, or data sets of them.")]
 Workspace = Annotated[
     str, Option(metavar="DIR|URL", envvar="GABORFLOW_WORKSPACE", help="Where the cache and the models are kept.")
@@ -44,8 +44,11 @@ def reader(
     label_pattern: Annotated[
         str | None, Option(metavar="REGEX", help="Take each label from the file's name: the first group.")
     ] = None,
+    label_column: Annotated[
+        str | None, Option(metavar="NAME|NUMBER", help="The column of a list that holds the labels.")
+    ] = None,
     only: Annotated[str | None, Option(metavar="REGEX", help="Use only the images whose path matches.")] = None,
-    encoding: Annotated[str, Option(help="Of a list, or of the names in a .zip.")] = "utf-8",
+    encoding: Annotated[str, Option(help="Of a list, or of the names in an archive.")] = "utf-8",
     shape: Annotated[str, Option(metavar="HEIGHTxWIDTH", help="Of the images in a .mat, if they are not square.")] = "",
     no_align: Annotated[bool, Option("--no-align", help="Ignore a list's eye centres.")] = False,
     strict: Annotated[bool, Option("--strict", help="Stop at an unreadable image.")] = False,
@@ -54,6 +57,7 @@ def reader(
 
     settings = {
         "label_pattern": label_pattern,
+        "label_column": label_column,
         "only": only,
         "encoding": encoding,
         "shape": shape,

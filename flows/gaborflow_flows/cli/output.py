@@ -66,24 +66,28 @@ def show_evaluation(result: "EvaluateResult") -> None:
     say()
     show_table(COLUMNS, [score.cells() for score in result.results])
     if result.twins:
-        say(f"Probes whose very pixels are in their gallery, which flatters the scores: {result.twins:,}")
+        say(f"Probes that are copies of an image in their gallery, which flatters the scores: {result.twins:,}")
     if result.strangers:
         say(f"Probes of people outside their gallery, counted only as impostors: {result.strangers:,}")
     show_faults(result.skipped, result.conflicts)
 
 
 def show_inspection(found: "Inspection") -> None:
+    from gaborflow.labels import sample_of
+
     each = sorted(found.images_per_person.values())
     sizes = [f"{shape} ({number:,})" for shape, number in found.sizes.items()]
     disk = {kind: size(number) for kind, number in found.disk_bytes.items()}
-    say(f"Images:  {found.images:,}{', aligned by their eyes' * found.aligned}")
+    say(f"Images:  {found.images:,}, {'aligned by the' if found.aligned else 'not aligned by'} listed eye centres")
     if each:
         say(
-            f"People:  {found.people:,}, with {each[0]:,} to {each[-1]:,} images each (median "
-            f"{each[len(each) // 2]:,}; {each.count(1):,} with only one)"
+            f"People:  {sample_of(found.images_per_person, shown=5)}, "
+            f"with {each[0]:,} to {each[-1]:,} images each (median {each[len(each) // 2]:,}; "
+            f"{each.count(1):,} with only one)"
         )
     say(f"Labels:  {found.labels}")
-    say(f"Sizes:   {', '.join(sizes[:5])}{f' and {len(sizes) - 5:,} more' * (len(sizes) > 5)}")
+    more = f" and {len(sizes) - 5:,} more" if len(sizes) > 5 else ""
+    say(f"Sizes:   {', '.join(sizes[:5])}{more}")
     say(
         f"Disk:    {disk['float32']} to train; {disk['float16']} with --stacks float16, "
         f"{disk['none']} with --stacks none"

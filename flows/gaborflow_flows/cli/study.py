@@ -5,13 +5,17 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from gaborflow.errors import InputError
 from gaborflow_flows.cli import options as o
 from gaborflow_flows.cli import output
 from gaborflow_flows.cli.pipeline import through_prefect
 from gaborflow_flows.terminal import show_table
 
 Recipes = Annotated[list[str] | None, Option(metavar="A,B", help="The recipes to compare. [default: default]")]
-Protocol = Annotated[str, Option(help="first:5, random:2x50, loo, kfold:5, splits:DIR, probe:DATA or pairs:FILE.")]
+Protocol = Annotated[
+    list[str] | None,
+    Option(help="first:5, random:2x50, loo, kfold:5, splits:DIR, probe:DATA or pairs:FILE. [default: kfold:5]"),
+]
 Sweeps = Annotated[list[str] | None, Option(metavar="KEY=A,B,C", help="Try each value of a setting. Repeatable.")]
 Sheet = Annotated[Path | None, Option(metavar="FILE.png", help="Draw the faces as the bank will see them.")]
 
@@ -22,7 +26,7 @@ def evaluate(
     place: o.Placement,
     data: o.Data,
     recipe: Recipes = None,
-    protocol: Protocol = "kfold:5",
+    protocol: Protocol = None,
     overrides: o.Set = None,
     sweep: Sweeps = None,
     seed: Annotated[int, Option(min=0, help="For the random protocols.")] = 0,
@@ -35,9 +39,14 @@ def evaluate(
     from gaborflow_flows.jobs import EvaluateJob
     from gaborflow_flows.operations.evaluate import evaluate_recipes
 
+    protocols = protocol or ["kfold:5"]
+    if len(protocols) > 1:
+        raise InputError("give --protocol once: an evaluation has one protocol")
     names = [name.strip() for group in recipe or ["default"] for name in group.split(",")]
     what = {"data": read(data), "recipes": names, "overrides": overrides or (), "sweeps": sweep or ()}
-    job = EvaluateJob.parse({**what, "protocol": protocol, "seed": seed, "report": report, "scores": scores, **place})
+    job = EvaluateJob.parse(
+        {**what, "protocol": protocols[0], "seed": seed, "report": report, "scores": scores, **place}
+    )
     job.check()
     result = evaluate_recipes(job) if no_prefect else through_prefect("evaluate", job)
     (output.show_json if as_json else output.show_evaluation)(result)
@@ -55,10 +64,13 @@ def inspect(
 ) -> None:
     """Describe a data set, and what training on it would take."""
     from gaborflow.recipe import load_recipe
+    from gaborflow_flows.jobs import check_output
     from gaborflow_flows.operations.inspect import inspect_source
     from gaborflow_flows.runtime.cluster import Cluster
 
     source, loaded = read(data), load_recipe(recipe, overrides or ())
+    if sheet:
+        check_output("--sheet", str(sheet), (".png",), source)
     with Cluster(place["scheduler"], place["workers"]) as cluster:
         cluster.check_workers([source.url])
         found, picture = inspect_source(source, loaded, cluster, sheet is not None)
@@ -75,6 +87,8 @@ def recipes(
     """List the recipes, or print one."""
     from gaborflow.recipe import as_toml, load_recipe, shipped
 
+    if overrides and not name:
+        raise InputError("--set needs the name of a recipe, as in: gaborflow recipes default --set KEY=VALUE")
     described = [(each, text.partition("\n")[0].removeprefix("# ")) for each, text in shipped().items()]
     if name and as_json:
         output.show_json(load_recipe(name, overrides or ()).model_dump())

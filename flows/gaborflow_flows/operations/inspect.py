@@ -1,7 +1,7 @@
 """What a data set holds, and what training on it would take. It needs no workspace, and writes none."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +17,7 @@ from gaborflow_flows.stages.catalog import sized
 from gaborflow_storage.keys import picture_of
 from gaborflow_storage.sources.catalog import Face, build_catalog, check_skipped
 from gaborflow_storage.sources.entries import Skipped, frames_from, frames_of
-from gaborflow_storage.sources.listing import Source, list_source
+from gaborflow_storage.sources.listing import Source, check_options, list_source
 from gaborflow_storage.workspace.stores.dataset import twins_among
 from gaborflow_storage.workspace.stores.inventory import stack_bytes
 
@@ -43,6 +43,7 @@ def inspect_source(
     source: Source, recipe: Recipe, cluster: Cluster, sheet: bool = False
 ) -> tuple[Inspection, bytes | None]:
     """Also gives a PNG contact sheet on request: an even sample of the faces, as the bank will see them."""
+    check_options([source])
     listing = list_source(source)
     cluster.images = len(listing.entries)
     catalog = build_catalog(source, listing, cluster, "optional")
@@ -63,7 +64,7 @@ def inspect_source(
         people=len(labels) if catalog.labelled else 0,
         labels=catalog.rule,
         aligned=catalog.aligned,
-        images_per_person=dict(zip(labels, np.bincount(people).tolist(), strict=True)) if catalog.labelled else {},
+        images_per_person=replace(catalog, faces=faces).images_per_person,
         sizes=dict(Counter(f"{face.size[1]}x{face.size[0]}" for face in faces).most_common()),
         duplicates=[[faces[n].entry.path for n in group] for group in twins],
         conflicts=[

@@ -1,6 +1,7 @@
 """The catalog stage: list a source's images, hash them and label them."""
 
 from gaborflow.errors import InputError
+from gaborflow.labels import sample_of
 from gaborflow.numerics.engine import SERIAL
 from gaborflow.recipe import Recipe
 from gaborflow_flows.runtime.run import Run, stage
@@ -19,12 +20,20 @@ def list_images(run: Run, source: Source, labels: Labels = "required") -> Catalo
     kept = catalog.checked(source.strict).without(set(Roster.read(run.workspace).forgotten))
     if not kept.faces:
         raise InputError(f"everyone in {source.location} has been forgotten")
-    left_out = f", {kept.left_out:,} of forgotten people left out" if kept.left_out else ""
-    run.note(
-        f"{count(len(kept.faces), 'image')}{left_out}, {catalog.hashed:,} read; labels: {catalog.rule}",
-        not catalog.hashed,
-    )
+    run.note(_describe(kept), not kept.hashed)
     return kept
+
+
+def _describe(catalog: Catalog) -> str:
+    found = count(len(catalog.faces), "image")
+    if catalog.labelled:
+        found += f" of {sample_of(catalog.images_per_person)}"
+    parts = [found, f"labels: {catalog.rule}"]
+    parts.append("aligned by the list's eye centres" if catalog.aligned else "not aligned by listed eye centres")
+    if catalog.left_out:
+        parts.append(f"{count(catalog.left_out, 'image')} of forgotten people left out")
+    parts.append(count(catalog.hashed, "new or changed file") if catalog.hashed else "no file has changed")
+    return "; ".join(parts)
 
 
 def sized(recipe: Recipe, catalog: Catalog) -> Recipe:

@@ -4,14 +4,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from gaborflow.errors import InputError
 from gaborflow.faces.decoding import BLANK
+from gaborflow.faces.formats import FORMAT_NAMES
 from gaborflow.faces.framing import Eyes
-from gaborflow.labels import canonical
+from gaborflow.labels import canonical, number_people
 from gaborflow.numerics.engine import Engine
 from gaborflow_storage.keys import key_of
 from gaborflow_storage.sources.entries import Entry, Skipped, Unusable
-from gaborflow_storage.sources.hashing import Header, headers_of
+from gaborflow_storage.sources.hashing import Header, NoImageHeader, headers_of
 from gaborflow_storage.sources.label_rules import NO_RULE, label_by_path
 from gaborflow_storage.sources.listing import Listing, Source
 
@@ -53,6 +56,13 @@ class Catalog:
     def labels(self) -> list[str]:
         return [face.label for face in self.faces]
 
+    @property
+    def images_per_person(self) -> dict[str, int]:
+        if not self.labelled:
+            return {}
+        people, numbers = number_people(self.labels)
+        return dict(zip(people, np.bincount(numbers).tolist(), strict=True))
+
     def without(self, people: Collection[str]) -> "Catalog":
         """Less the people with these canonical labels."""
         if not people:
@@ -67,16 +77,17 @@ class Catalog:
 
 
 def check_skipped(skipped: Sequence[Skipped], usable: int, strict: bool, tolerance: float = 0.1) -> None:
+    """Refuse what `Catalog.checked` does. Images that are `Unusable` do not count as unreadable."""
     # A store keeps only the words of a blank image's reason.
     unreadable = [each for each in skipped if not isinstance(each, Unusable) and not each.reason.startswith(BLANK)]
     if skipped and (strict or not usable):
-        others = f" (and {len(skipped) - 1} more)" * (len(skipped) > 1)
+        others = f" (and {len(skipped) - 1} more)" if len(skipped) > 1 else ""
         raise InputError(f"{skipped[0].path}: {skipped[0].reason}{others}")
     if not usable:
-        raise InputError("no images were found: gaborflow reads PGM, PNG, JPEG, BMP, TIFF, GIF and WebP")
+        raise InputError(f"no images were found: gaborflow reads {FORMAT_NAMES}")
     if len(unreadable) > tolerance * (total := usable + len(skipped)):
         raise InputError(
-            f"{len(unreadable)} of {total} images are unreadable, more than a tenth: is the storage sound? "
+            f"{len(unreadable)} of {total} images are unreadable, more than a tenth. "
             f"The first is {unreadable[0].path}: {unreadable[0].reason}"
         )
 
@@ -89,37 +100,46 @@ def build_catalog(
     source: Source, listing: Listing, engine: Engine, labels: Labels = "required", memo: str | None = None
 ) -> Catalog:
     """Hash the files that the `memo` file does not know, and label the images."""
+    if listing.doubt:
+        raise InputError(f"{source.location}: {listing.doubt}")
     headers, hashed = headers_of(listing.entries, engine, memo)
     faces, skipped = [], []
     for entry, header in zip(listing.entries, headers, strict=True):
         if header.height:
             _check_eyes(source, entry, header)
-            faces.append(Face(entry, image_key(header.digest, entry.eyes), header[1:]))
-        elif entry.claims_to_be_an_image:
+            faces.append(Face(entry, image_key(header.digest, entry.eyes), (header.height, header.width)))
+        elif entry.claims_to_be_an_image or not isinstance(header, NoImageHeader):
             skipped.append(Skipped(entry.path, header.digest))
-    rule = listing.rule
-    if rule is None and faces:
-        rule, found = label_by_path(
-            [face.entry.path.removeprefix(listing.prefix) for face in faces], source.label_pattern
-        )
-        if found:
-            pairs = list(zip(faces, found, strict=True))
-            faces = [Face(face.entry._replace(label=label), face.key, face.size) for face, label in pairs if label]
-            skipped += [
-                Unusable(face.entry.path, f"nobody's image: labels come from {rule}")
-                for face, label in pairs
-                if not label
-            ]
-    if faces and faces[0].entry.label is None:
-        if labels == "required":
-            raise InputError(f"{source.location}: {'it has no column or array of labels' if listing.rule else NO_RULE}")
-        rule = "none: each image stands for itself"
-    return Catalog(faces, skipped, rule or "none", hashed)
+    catalog = Catalog(faces, skipped, listing.rule or "none", hashed)
+    if faces and listing.rule is None:
+        catalog = _labelled_by_path(catalog, source, listing)
+    if not faces or catalog.labelled:
+        return catalog
+    if labels == "required":
+        raise InputError(f"{source.location}: {listing.rule or NO_RULE}")
+    return replace(catalog, rule="none: each image stands for itself" + (f"; {listing.rule}" if listing.rule else ""))
+
+
+def _labelled_by_path(catalog: Catalog, source: Source, listing: Listing) -> Catalog:
+    paths = [face.entry.path.removeprefix(listing.prefix) for face in catalog.faces]
+    try:
+        rule, labels = label_by_path(paths, source.label_pattern, archive=catalog.faces[0].entry.member is not None)
+    except InputError as error:
+        raise InputError(f"{source.location}: {error}") from None
+    if labels is None:
+        return catalog
+    faces, skipped = [], list(catalog.skipped)
+    for face, label in zip(catalog.faces, labels, strict=True):
+        if label:
+            faces.append(face._replace(entry=face.entry._replace(label=label)))
+        else:
+            skipped.append(Unusable(face.entry.path, f"nobody's image: labels come from {rule}"))
+    return replace(catalog, faces=faces, skipped=skipped, rule=rule)
 
 
 def _check_eyes(source: Source, entry: Entry, header: Header) -> None:
     try:
         if entry.eyes:
-            entry.eyes.check(header[1:])
+            entry.eyes.check((header.height, header.width))
     except InputError as error:
-        raise InputError(f"{source.location}{f' line {entry.line}' * bool(entry.line)}: {error}") from None
+        raise InputError(f"{source.location} line {entry.line}: {error}") from None

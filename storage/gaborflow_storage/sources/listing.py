@@ -1,11 +1,13 @@
-"""The one reader of data sets: a folder, a list, a .zip, a .mat, an .npz or a single image."""
+"""The one reader of data sets: a folder, a list, an archive, a .mat, an .npz or a single image."""
 
 import codecs
 import os
 import posixpath
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 from pydantic import Field, field_validator
 
@@ -14,12 +16,36 @@ from gaborflow.numerics.engine import SERIAL, Engine, spans
 from gaborflow.settings import Settings
 from gaborflow_storage.files import LOCAL, Stat, files_at
 from gaborflow_storage.locations import absolute
-from gaborflow_storage.sources.entries import Entry, open_arrays, zip_members
+from gaborflow_storage.sources.archives import TAR_SUFFIXES, members_of
+from gaborflow_storage.sources.arrays import array_names, open_arrays
+from gaborflow_storage.sources.entries import Entry
 from gaborflow_storage.sources.label_rules import compile_pattern, natural
 from gaborflow_storage.sources.lists import read_list
 from gaborflow_storage.workspace.layout import MARKER
 
-_LITTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"}
+Kind = Literal["list", "archive", "arrays", "other"]
+
+_SUFFIXES: dict[Kind, tuple[str, ...]] = {
+    "list": (".csv", ".tsv", ".txt", ".lst", ".xlsx", ".xls", ".ods"),  # a spreadsheet is refused as it is read
+    "archive": (".zip", *TAR_SUFFIXES),
+    "arrays": (".mat", ".npz"),
+}
+_UNREAD_SOURCES = (".7z", ".rar", ".zst", ".npy", ".h5", ".hdf5", ".json", ".parquet", ".pkl", ".numbers")
+# The options that only some kinds of source use.
+_USED_BY: dict[str, tuple[Kind, ...]] = {
+    "label_pattern": ("archive", "other"),
+    "label_column": ("list",),
+    "encoding": ("list", "archive"),
+    "shape": ("arrays",),
+}
+# Hidden files, and what desktops and NASes leave in a folder: thumbnails, recycle bins and snapshots.
+_LITTER = re.compile(
+    r"""\.(?!\.?$).* | thumbs\.db | desktop\.ini | __macosx | @eadir | @__thumb | lost\+found
+    | system\ volume\ information
+    | [#@$_]?recycle([dr]|[._\ ]?bin)? | [#@$_]?trash(box|es|can)? | network\ trash\ folder
+    | [#@~](recently-)?snapshots?""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
 
 
 class Source(Settings):
@@ -27,6 +53,7 @@ class Source(Settings):
 
     location: str
     label_pattern: str | None = None
+    label_column: str | None = None  # a list's, by name or by number
     only: str | None = None  # a regular expression that an image's path must match
     encoding: str = "utf-8"
     shape: str = Field(default="", pattern=r"^([0-9]{1,5}x[0-9]{1,5})?$")
@@ -52,9 +79,22 @@ class Source(Settings):
     def url(self) -> str:
         return absolute(self.location)
 
+    @property
+    def kind(self) -> Kind:
+        """By its name alone. Folders and single images are "other"."""
+        return next((kind for kind, suffixes in _SUFFIXES.items() if self.url.lower().endswith(suffixes)), "other")
+
     def at(self, location: str) -> "Source":
         """Another data set, read the same way."""
         return Source.parse(self.model_dump() | {"location": location, "only": None})
+
+
+def check_options(sources: Sequence[Source]) -> None:
+    """Refuse an option of a command's first source that has no effect on any of them."""
+    kinds = {"other" if files_at(source.url).is_folder(source.url) else source.kind for source in sources}
+    for option, users in _USED_BY.items():
+        if getattr(sources[0], option) != Source.model_fields[option].default and kinds.isdisjoint(users):
+            raise InputError(f"--{option.replace('_', '-')} has no effect on {sources[0].location}: leave it out")
 
 
 @dataclass(frozen=True)
@@ -62,21 +102,19 @@ class Listing:
     """A source's files in order. Unless it gives labels itself, they come from the path below `prefix`."""
 
     entries: list[Entry]
-    rule: str | None = None
+    rule: str | None = None  # where its own labels came from, or why it has none
     prefix: str = ""
+    doubt: str | None = None  # why its labels cannot be chosen, which matters only to commands that read labels
 
 
 def list_source(source: Source, engine: Engine = SERIAL) -> Listing:
     listing = _list(source, engine)
-    if source.only:
-        only = compile_pattern(source.only, "--only")
-        listing = replace(
-            listing,
-            entries=[entry for entry in listing.entries if only.search(entry.path.removeprefix(listing.prefix))],
-        )
-    if not source.align:
-        listing = replace(listing, entries=[entry._replace(eyes=None) for entry in listing.entries])
-    return listing
+    if not source.only:
+        return listing
+    only = compile_pattern(source.only, "--only")
+    return replace(
+        listing, entries=[entry for entry in listing.entries if only.search(entry.path.removeprefix(listing.prefix))]
+    )
 
 
 def _list(source: Source, engine: Engine) -> Listing:
@@ -88,22 +126,23 @@ def _list(source: Source, engine: Engine) -> Listing:
         found = {file.url[len(url) + 1 :]: file for file in _walk(url, engine)}
         return Listing([Entry(prefix + path, found[path], chosen=False) for path in _wanted(found)], prefix=prefix)
     file = files.stat(url)
-    match posixpath.splitext(url)[1].lower():
-        case ".csv" | ".tsv" | ".txt":
-            return Listing(read_list(file, name, source.encoding), "the list's label column")
-        case ".zip":
-            members = zip_members(file, source.encoding)
+    match source.kind:
+        case "list":
+            entries, columns = read_list(file, name, source.encoding, source.label_column, source.align)
+            return Listing(entries, columns.description, doubt=columns.doubt)
+        case "archive":
+            members = members_of(file, source.encoding)
             entries = [Entry(prefix + path, file, members[path], chosen=False) for path in _wanted(members)]
             return Listing(entries, prefix=prefix)
-        case ".mat" | ".npz":
+        case "arrays":
             images, labels = open_arrays(file, source.shape)
             entries = [
                 Entry(f"{name}#{n + 1}", file, n, labels[n] if labels else None, shape=source.shape)
                 for n in range(len(images))
             ]
-            return Listing(entries, "the file's labels")
-        case ".xlsx" | ".xls" | ".ods":
-            raise InputError(f"{name} is a spreadsheet: save it as CSV")
+            return Listing(entries, "the file's labels" if labels else f"it has no array named {array_names(url)[1]}")
+    if url.lower().endswith(_UNREAD_SOURCES):
+        raise InputError(f"gaborflow does not read {name}: give a folder, a CSV list, a .zip or tar, a .mat or an .npz")
     return Listing([Entry(name, file)], prefix=name.removesuffix(posixpath.basename(name)))
 
 
@@ -125,7 +164,7 @@ def _walk_each(root: str, folders: list[str]) -> list[Stat]:
 
 
 def _is_litter(name: str) -> bool:
-    return (name.startswith(".") and name not in (".", "..")) or name.lower() in _LITTER
+    return _LITTER.fullmatch(name) is not None
 
 
 def _wanted(paths: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ import numpy as np
 from gaborflow.errors import InputError
 from gaborflow.evaluation.protocols import Split
 from gaborflow_storage.files import files_at
-from gaborflow_storage.sources.entries import read_arrays
+from gaborflow_storage.sources.arrays import read_arrays
 from gaborflow_storage.sources.label_rules import natural
 
 _NAMES = ("trainIdx", "testIdx")

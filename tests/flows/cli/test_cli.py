@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from drawn import draw, encoded
+from drawn import SMALL, draw, encoded
 from services import BIN, gaborflow
 
 
@@ -60,6 +60,15 @@ def test_no_prefect_does_not_import_it(faces, tmp_path):
         (["evaluate", "faces", "--protocol", "first:4"], "no probes"),
         (["evaluate", "faces", "--sweep", "pca.components"], "KEY=A,B,C"),
         (["train", "faces", "--workspace", "memory://here"], "POSIX file system or on S3"),
+        (["evaluate", "faces", "--protocol", "loo", "--protocol", "first:2"], "--protocol once"),
+        (["evaluate", "faces", "--report", "r.pdf"], "--report writes a .html file"),
+        (["evaluate", "faces", "--scores", "s.xlsx"], "--scores writes a .csv file"),
+        (["evaluate", "faces", "--set", "mirror=true", "--sweep", "mirror=true,false"], "mirror is swept"),
+        (["inspect", "faces", "--sheet", "s.pdf"], "--sheet writes a .png file"),
+        (["inspect", "faces", "--label-column", "name"], "--label-column has no effect"),
+        (["train", "faces", "--shape", "4x4"], "--shape has no effect"),
+        (["train", "faces", "--encoding", "cp1252"], "--encoding has no effect"),
+        (["recipes", "--set", "mirror=false"], "--set needs the name"),
         (["identify", "faces"], "no workspace"),
         (["identify", "faces", "--model", "gone"], "no model file"),
         (["schedule", "faces"], "--cron"),
@@ -125,3 +134,16 @@ def test_inspect_describes_a_set_and_writes_no_workspace(cli, faces, workspace):
     cli("train", "faces")
     stored = sum(path.stat().st_size for path in workspace.rglob("*") if path.is_file())
     assert found["disk_bytes"]["float32"] == pytest.approx(stored, rel=0.3)
+
+
+def test_a_list_with_two_possible_labels_stops_training_until_one_is_chosen(cli, faces, tmp_path):
+    rows = [f"{path},{path.parent.name},room{path.parent.name > 'p2'}" for path in sorted(faces.glob("*/*"))]
+    (tmp_path / "list.csv").write_text("\n".join(["file,student_id,class", *rows]))
+    for command in ("inspect", "train"):
+        assert "column student_id gives 4 people (p1: 4, " in cli.error(command, "list.csv")
+    assert "--label-pattern has no effect" in cli.error("train", "list.csv", "--label-pattern", "p.")
+    for command in ("inspect", "train"):
+        out = cli.run(command, "list.csv", "--label-column", "student_id", *SMALL).out
+        for part in ("4 people (p1: 4, p2: 4, ", "column student_id", "not used: class", "not aligned"):
+            assert part in out
+    assert cli.nearest("list.csv")[::4] == ["p1", "p2", "p3", "p4"]  # probes need no labels

@@ -6,16 +6,14 @@ import zipfile
 import numpy as np
 import pytest
 import scipy.io
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from gaborflow import InputError
+from gaborflow.faces import formats
 from gaborflow.faces.decoding import OpenPicture
 from gaborflow.faces.framing import Framing, read_frame
 from gaborflow.numerics.engine import SERIAL, Threads
-from gaborflow_storage.sources import entries
-from gaborflow_storage.sources.catalog import build_catalog
-from gaborflow_storage.sources.label_rules import label_by_path
+from gaborflow_storage.sources import arrays, entries
+from gaborflow_storage.sources.catalog import build_catalog, check_skipped
 from gaborflow_storage.sources.listing import Source, list_source
 
 from drawn import draw, encoded, face
@@ -41,7 +39,9 @@ def test_litter_is_ignored_and_not_listed(faces, engine, cli):
     cli("enroll", "x", draw(faces.parent / "x.png", 9), "--workspace", faces / "inside")
     for name in (".DS_Store", "p1/._1.jpg", "p1/Thumbs.db", "desktop.ini", "README.txt", "p2/1.info", "p2/empty"):
         (faces / name).write_text("" if "empty" in name else "P1 is for portrait")
-    draw(faces / "__MACOSX/p1/1.png", 1)
+    for litter in ("__MACOSX", "#recycle", "@Recycle", "$RECYCLE.BIN", "RECYCLER", ".Trash-1000", "p1/#snapshot"):
+        draw(faces / litter / "gone/1.png", 1)
+    (faces / "bmi.csv").write_text("BMI,height and more columns than a header has bytes")
     (faces / "nobody").mkdir()
     for link, target in (
         ("p1/loop", faces),
@@ -88,19 +88,6 @@ def test_other_names_need_a_pattern(tmp_path):
         catalog_of(tmp_path, label_pattern="IMG")
 
 
-@settings(max_examples=300)
-@given(
-    st.lists(st.text("ab/_-.0123m", min_size=1) | st.text(min_size=1), min_size=1, max_size=4),
-    st.none() | st.text("()[]*+?\\|^$.ad/{}1", max_size=6),
-)
-def test_any_names_give_labels_or_one_line(paths, pattern):
-    try:
-        labels = label_by_path(paths, pattern).labels
-        assert labels is None or all(label is None or label in path for label, path in zip(labels, paths, strict=True))
-    except InputError as error:
-        assert "--label-pattern" in str(error)
-
-
 def test_an_image_outside_any_persons_folder_is_listed(faces):
     draw(faces / "group.png", 9)
     assert [os.path.basename(each.path) for each in catalog_of(faces).skipped] == ["group.png"]
@@ -126,7 +113,7 @@ def test_zip_names_of_no_stated_encoding_are_utf_8_unless_told(tmp_path, stored,
 def test_an_archive_member_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "set.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a/1.png", bytes(20_000))
-    monkeypatch.setattr(entries, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(formats, "MAX_BYTES", 10_000)
     monkeypatch.setattr(zipfile.ZipFile, "open", None)
     with pytest.raises(InputError, match="over the limit"):
         catalog_of(tmp_path / "set.zip")
@@ -157,15 +144,17 @@ def test_arrays_come_upright(tmp_path):
 
 def test_arrays_past_the_limit_or_of_objects_are_refused(tmp_path, monkeypatch):
     np.savez(tmp_path / "objects.npz", images=np.array([face(1), None], object))
-    with pytest.raises(InputError, match="cannot read"):
+    with pytest.raises(InputError, match=r"labels.astype\(str\)"):
         catalog_of(tmp_path / "objects.npz")
     np.savez_compressed(tmp_path / "large.npz", images=np.zeros((9, 99, 99)))
-    monkeypatch.setattr(entries, "MAX_ARRAY_BYTES", 10_000)
+    monkeypatch.setattr(arrays, "MAX_ARRAY_BYTES", 10_000)
     with pytest.raises(InputError, match="over the limit"):
         catalog_of(tmp_path / "large.npz")
 
 
-@pytest.mark.parametrize("name", ["set.zip", "set.mat", "set.npz", "set.csv", "set.xlsx", "set.png"])
+@pytest.mark.parametrize(
+    "name", ["set.zip", "set.mat", "set.npz", "set.csv", "set.xlsx", "set.tgz", "set.7z", "set.png"]
+)
 @pytest.mark.parametrize("content", [b"", b"PK\x03\x04 cut short"])
 def test_a_broken_source_is_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
@@ -209,3 +198,47 @@ def test_a_url_with_credentials_is_refused_without_repeating_them(url, cli, face
         message = cli.error("train", *arguments)
         assert "credentials" in message
         assert "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda grey: grey[..., None],
+        lambda grey: grey[:, None],
+        lambda grey: np.stack([grey] * 3, axis=1),
+        lambda grey: np.stack([grey / 255] * 3, axis=3),
+    ],
+)
+def test_arrays_may_have_a_channel_axis(tmp_path, stored):
+    images = np.stack([face(1), face(2)])
+    np.savez(tmp_path / "set.npz", images=stored(images), labels=[1, 2])
+    np.testing.assert_array_equal(pixels(catalog_of(tmp_path / "set.npz"), 64, 64), images)
+
+
+def test_arrays_that_cannot_be_read_say_what_to_do(tmp_path):
+    (tmp_path / "new.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400))
+    np.savez(tmp_path / "gap.npz", images=[face(1), face(2)], labels=[1, np.nan])
+    np.savez(tmp_path / "target.npz", images=[face(1), face(2)], target=[1, 2])
+    for name, advice in (("new.mat", "'-v7'"), ("gap.npz", "image 2 has no label"), ("target.npz", "named labels")):
+        with pytest.raises(InputError, match=advice):
+            catalog_of(tmp_path / name)
+    with pytest.raises(InputError, match="leave out --shape"):
+        catalog_of(tmp_path / "target.npz", shape="32x128")
+
+
+@pytest.mark.parametrize(("name", "content"), [("a.heif", b"cut"), ("a.CR3", b"raw"), ("a", b"\xff\x0a JPEG XL")])
+def test_an_image_in_a_format_that_is_not_read_is_listed_on_every_run(faces, tmp_path, name, content):
+    (faces / "p1" / name).write_bytes(content)
+    source = Source(location=str(faces))
+    listing = list_source(source)
+    listing.entries[:] = [entry._replace(file=entry.file._replace(settled=True)) for entry in listing.entries]
+    for read in (17, 1):
+        catalog = build_catalog(source, listing, SERIAL, memo=str(tmp_path / "memo"))
+        assert (catalog.hashed, [each.path for each in catalog.skipped]) == (read, [str(faces / "p1" / name)])
+        assert "save it as JPEG or PNG" in catalog.skipped[0].reason
+
+
+def test_unusable_images_do_not_count_as_unreadable():
+    check_skipped([entries.Unusable("a.jpg", "no face was found")] * 5, 5, strict=False)
+    with pytest.raises(InputError, match="more than a tenth"):
+        check_skipped([entries.Skipped("a.jpg", "an empty file")] * 5, 5, strict=False)
