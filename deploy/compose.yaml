@@ -44,15 +44,29 @@ services:
       <<: *checks
       test: [CMD, pg_isready, -h, 127.0.0.1, -p, "5432", -U, prefect]
 
+  # SeaweedFS opens ports with no authentication beside its S3 port, on the same address. So it listens on the
+  # loopback that it shares with this relay, which lets the S3 port alone through.
   s3:
     <<: *hardened
-    image: chrislusf/seaweedfs:4.18
+    image: alpine/socat:1.8.0.3
+    user: "1000"
+    entrypoint: [socat]
+    command: ["TCP-LISTEN:8333,bind=0.0.0.0,fork,reuseaddr,nodelay,backlog=1024", "TCP:127.0.0.1:8334,nodelay"]
+    networks: [private, published]
+    ports: ["127.0.0.1:8333:8333"]
+    healthcheck: &s3-check
+      <<: *checks
+      test: [CMD, wget, -qO-, "http://127.0.0.1:8333/healthz"]
+
+  store:
+    <<: *hardened
+    image: chrislusf/seaweedfs:4.43 # earlier releases can leave objects out of a listing
     user: "1000"
     entrypoint: [weed]
     command:
       - server
       - -dir=/data
-      - -ip=127.0.0.1 # the master, volume and filer have no authentication, so they stay inside
+      - -ip=127.0.0.1
       - -ip.bind=127.0.0.1
       - -master.port=9333
       - -master.telemetry=false
@@ -61,16 +75,12 @@ services:
       - -volume.max=0
       - -filer.port=8888
       - -s3
-      - -s3.ip.bind=0.0.0.0
-      - -s3.port=8333
+      - -s3.port=8334
       - -s3.port.iceberg=0
     environment: *keys
     volumes: ["s3:/data"]
-    networks: [private, published]
-    ports: ["127.0.0.1:8333:8333"]
-    healthcheck:
-      <<: *checks
-      test: [CMD, wget, -qO-, "http://127.0.0.1:8333/healthz"]
+    network_mode: service:s3
+    healthcheck: *s3-check
 
   bucket:
     <<: *gaborflow
@@ -81,7 +91,7 @@ services:
       - "import s3fs; s3 = s3fs.S3FileSystem(); s3.makedirs('gaborflow', True); s3.pipe('gaborflow/faces/.keep', b'')"
     environment: *s3-client
     depends_on:
-      s3: { condition: service_healthy }
+      store: { condition: service_healthy }
 
   prefect:
     <<: *gaborflow

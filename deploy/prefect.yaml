@@ -8,7 +8,7 @@ pull:
 
 deployments:
   - name: nightly
-    entrypoint: gaborflow_flows.flows.train
+    entrypoint: gaborflow_flows.runtime.scheduling.retrain
     parameters:
       job:
         data: { location: "s3://gaborflow/faces" }
@@ -17,8 +17,7 @@ deployments:
     schedules:
       - cron: "0 3 * * *"
         timezone: UTC
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
+    # No concurrency_limit: a restart of the server would end the run that holds it.
+    # The workspace's lock keeps runs apart.
     work_pool:
       name: gaborflow

@@ -37,6 +37,8 @@ def test_compose_needs_its_secrets_and_keeps_dask_private():
         ("prefect", "127.0.0.1"),
         ("s3", "127.0.0.1"),
     }
+    assert "-ip.bind=127.0.0.1" in services["store"]["command"]
+    assert not any("0.0.0.0" in argument for argument in services["store"]["command"])
     assert all(int(each["user"]) > 0 for each in services.values())
     assert [name for name, each in services.items() if "healthcheck" not in each] == ["bucket"]
 
@@ -87,14 +89,13 @@ def start_postgres(port, stack):
 
 @pytest.mark.timeout(400)
 def test_the_stacks_own_commands_train_on_a_schedule(faces, tmp_path, stack):
-    ports = {
-        port: str(free_port()) for port in ("4200", "5432", "8080", "8333", "8786", "8787", "8790", "8888", "9333")
-    }
+    used = ("4200", "5432", "8080", "8333", "8334", "8786", "8787", "8790", "8888", "9333")
+    ports = {port: str(free_port()) for port in used}
     text = re.sub(
         r"0\.0\.0\.0|(?<=[/@])(postgres|s3|prefect|scheduler)(?=:\d)",
         "127.0.0.1",
-        compose(**SECRETS, CRON="* * * * *").stdout,
-    )
+        compose(**SECRETS).stdout,
+    ).replace("--cron=0 3 * * *", "--interval=5s")
     text = re.sub(rf'(?<!"target": )\b({"|".join(ports)})\b', lambda port: ports[port[0]], text).replace(
         "-dir=/data", f"-dir={tmp_path}"
     )
@@ -111,7 +112,7 @@ def test_the_stacks_own_commands_train_on_a_schedule(faces, tmp_path, stack):
         )
 
     start_postgres(ports["5432"], stack)
-    for name in ("postgres", "s3", "bucket", "prefect", "scheduler", "worker", "trainer"):
+    for name in ("postgres", "s3", "store", "bucket", "prefect", "scheduler", "worker", "trainer"):
         command = (services[name]["entrypoint"] or []) + (services[name]["command"] or [])
         if name == "bucket":
             wait_for(lambda command=command: succeeds("bucket", command))
@@ -124,7 +125,8 @@ def test_the_stacks_own_commands_train_on_a_schedule(faces, tmp_path, stack):
             stack.enter_context(
                 started(program(command[0]), *command[1:], env=environment, cwd=tmp_path, log=tmp_path / f"{name}.log")
             )
-        wait_for(lambda name=name: succeeds(name, services[name]["healthcheck"]["test"][1:]), pause=0.5)
+        if name != "s3":  # the relay is healthy only once the store is
+            wait_for(lambda name=name: succeeds(name, services[name]["healthcheck"]["test"][1:]), pause=0.5)
 
     trainer = home | services["trainer"]["environment"]
     assert httpx.post(f"{trainer['PREFECT_API_URL']}/flows/filter").status_code == 401
