@@ -1,86 +1,110 @@
-"""The Prefect flows. Each runs the same body as --no-prefect does, with every stage as a task."""
+"""The Prefect flows. Each runs the same body as --no-prefect does, with every stage as a task.
 
-import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+A flow ends in a state whose name says what happened. Callers get its result, or its error raised, as from any flow.
+"""
+
+import posixpath
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import httpx
-from prefect import flow, get_client, get_run_logger, task
+from prefect import flow, get_run_logger, task
 from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker
-from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.context import FlowRunContext
+from prefect.states import Completed, Failed, State
 
 from gaborflow.errors import GaborflowError
 from gaborflow_flows import training
 from gaborflow_flows.jobs import EvaluateJob, ExtractJob, TrainJob
 from gaborflow_flows.operations.comparison import COLUMNS
-from gaborflow_flows.operations.evaluate import EvaluateResult, evaluate_recipes
-from gaborflow_flows.operations.extract import ExtractResult, extract_only
-from gaborflow_flows.runtime.prefect_server import prefect_server
+from gaborflow_flows.operations.evaluate import evaluate_recipes
+from gaborflow_flows.operations.extract import extract_only
+from gaborflow_flows.runtime.prefect_server import connected
+
+__all__ = ["connected", "evaluate", "extract", "train"]
 
 
-def as_task(name: str, work: Callable[[], str]) -> None:
-    """The workspace is the cache, so Prefect's own stays off."""
+class StageTasks:
+    """Runs each stage as a task, downstream of the one before. The workspace is the cache, so Prefect's stays off."""
 
-    @task(name=name, cache_policy=NO_CACHE, persist_result=False)
-    def stage() -> None:
-        get_run_logger().info("%s", work())
+    def __init__(self) -> None:
+        self._upstream: list[Any] = []
 
-    stage()
+    def __call__(self, name: str, work: Callable[[], str]) -> None:
+        @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
+        def stage() -> State:
+            try:
+                note = work()
+            except GaborflowError as error:
+                return _failed(error)
+            get_run_logger().info("%s", note)
+            return Completed(message=note)
+
+        state = stage(wait_for=self._upstream, return_state=True)  # type: ignore[call-overload]
+        state.result()  # raises the stage's error
+        self._upstream = [state]
 
 
-@flow(name="gaborflow-train", persist_result=False)
-def train(job: TrainJob) -> training.TrainResult:
-    """Train on a source and promote the model. A refused candidate fails the run."""
-    return training.train(job, as_task)
+def run_name() -> str:
+    """What the run reads, and with which recipes."""
+    context = FlowRunContext.get()
+    assert context and context.parameters
+    job = context.parameters["job"]
+    recipes = job.recipes if isinstance(job, EvaluateJob) else [job.recipe]
+    return f"{posixpath.basename(job.data.url)} with {', '.join(map(posixpath.basename, recipes))}"
 
 
-@flow(name="gaborflow-extract", persist_result=False)
-def extract(job: ExtractJob) -> ExtractResult:
+@flow(name="gaborflow-train", flow_run_name=run_name, persist_result=False)
+def train(job: TrainJob) -> Any:
+    """Train on a source and promote the model. The run ends as Promoted, Unchanged, Refused or Failed."""
+    try:
+        result = training.train(job, StageTasks())
+    except training.Refused as refusal:
+        _show_training(refusal.result, "Refused")
+        return _failed(refusal, "Refused")
+    except GaborflowError as error:
+        return _failed(error)
+    verdict = "Unchanged" if result.unchanged else "Promoted"
+    _show_training(result, verdict)
+    summary = f"{result.images:,} images of {result.people:,} people, {result.extracted:,} of them new: {result.reason}"
+    return Completed(name=verdict, message=summary, data=result)
+
+
+@flow(name="gaborflow-extract", flow_run_name=run_name, persist_result=False)
+def extract(job: ExtractJob) -> Any:
     """Store a source's stacks and features."""
-    return extract_only(job, as_task)
+    try:
+        return Completed(data=extract_only(job, StageTasks()))
+    except GaborflowError as error:
+        return _failed(error)
 
 
-@flow(name="gaborflow-evaluate", persist_result=False)
-def evaluate(job: EvaluateJob) -> EvaluateResult:
+@flow(name="gaborflow-evaluate", flow_run_name=run_name, persist_result=False)
+def evaluate(job: EvaluateJob) -> Any:
     """Compare recipes under a protocol. The table becomes an artifact."""
-    result = evaluate_recipes(job, as_task)
-    rows = [
-        dict(zip((column.removeprefix(">") for column in COLUMNS), score.cells(), strict=True))
-        for score in result.results
-    ]
-    create_table_artifact(rows, key="gaborflow-evaluation", description=f"Protocol {job.protocol.partition(':')[0]}")
-    return result
+    try:
+        result = evaluate_recipes(job, StageTasks())
+    except GaborflowError as error:
+        return _failed(error)
+    columns = [column.removeprefix(">") for column in COLUMNS]
+    rows = [dict(zip(columns, score.cells(), strict=True)) for score in result.results]
+    _leave_table(rows, "gaborflow-evaluation", f"Protocol {job.protocol.partition(':')[0]}")
+    return Completed(data=result)
 
 
-@contextmanager
-def connected(secret: str | None = None, port: int = 0, database: Path | None = None) -> Iterator[str]:
-    """Use the configured Prefect server, or else start one for the length of the block. Gives its API's URL."""
-    settings = get_current_settings()
-    if url := settings.api.url:
-        try:
-            with get_client(sync_client=True) as client:
-                client.hello().raise_for_status()
-        except httpx.HTTPError as error:
-            refused = isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403)
-            cause = (
-                "refuses this client: set PREFECT_API_AUTH_STRING"
-                if refused
-                else "cannot be reached: start it, or unset that"
-            )
-            raise GaborflowError(f"the Prefect server at PREFECT_API_URL {cause}") from None
-        yield url
-        return
-    secret = secret or f"gaborflow:{secrets.token_urlsafe(24)}"
-    with (
-        prefect_server(settings.home, secret, port, database) as address,
-        temporary_settings({PREFECT_API_URL: f"{address}/api", PREFECT_API_AUTH_STRING: secret}),
-    ):
-        try:
-            yield f"{address}/api"
-        finally:  # what is still queued must arrive before the server stops
-            APILogWorker.drain_all()
-            EventsWorker.drain_all()
+def _failed(error: GaborflowError, name: str = "Failed") -> State:
+    """Raised instead, an error that explains itself would be logged with its traceback, and stored as a pickle."""
+    return Failed(name=name, message=str(error), data=error)
+
+
+def _show_training(result: training.TrainResult, verdict: str) -> None:
+    rows = [{"step": "verdict", "result": f"{verdict}: {result.reason}", "seconds": ""}]
+    rows += [{"step": each.stage, "result": each.note, "seconds": f"{each.seconds:.1f}"} for each in result.stages]
+    _leave_table(rows, "gaborflow-training", verdict)
+
+
+def _leave_table(rows: list[dict[str, Any]], key: str, description: str) -> None:
+    with suppress(httpx.TransportError):  # the work is done, and a server that is restarting must not fail it
+        create_table_artifact(rows, key=key, description=description)

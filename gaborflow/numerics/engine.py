@@ -1,13 +1,14 @@
 """Where per-chunk work runs. The mathematics maps pure functions over chunks and knows no more than this."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 import numpy as np
 
-from gaborflow.numerics.processors import cores, one_blas_thread
+from gaborflow.numerics.resources import cores, one_blas_thread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -61,8 +62,17 @@ class Threads(Engine):
         if len(items) < 2:
             yield from map(function, items)
             return
+        running: deque[Future[R]] = deque()
         with one_blas_thread(), ThreadPoolExecutor(self.slots) as pool:
-            yield from pool.map(function, items)
+            try:
+                for item in items:
+                    running.append(pool.submit(function, item))
+                    if len(running) > 4 * self.slots:  # so that results cannot pile up
+                        yield running.popleft().result()
+                while running:
+                    yield running.popleft().result()
+            finally:
+                pool.shutdown(cancel_futures=True)
 
 
 SERIAL = Engine()

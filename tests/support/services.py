@@ -127,7 +127,7 @@ class Dask:
     def __init__(self, folder, stack):
         self.folder, self.stack, port = folder, stack, free_port()
         self.address = f"tcp://127.0.0.1:{port}"
-        stack.enter_context(
+        self.scheduler = stack.enter_context(
             started(program("dask"), "scheduler", "--port", port, *self.QUIET, cwd=folder, log=folder / "dask.log")
         )
 

@@ -13,7 +13,8 @@ import typer
 import gaborflow
 from gaborflow.errors import GaborflowError, InputError
 from gaborflow_flows.cli import people, pipeline, recognition, study, upkeep
-from gaborflow_flows.terminal import plain, warn
+from gaborflow_flows.runtime.own_process import log_to_stderr, prepare_process
+from gaborflow_flows.terminal import warn
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -39,11 +40,6 @@ def _root(
     """Face recognition by Gabor wavelets and subspace learning."""
 
 
-class _PlainFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return plain(record.getMessage())
-
-
 def main() -> None:
     """Exit with 0, with 1 for a failed run or a damaged workspace, or with 2 for bad input."""
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # the server still gets its logs
@@ -52,14 +48,12 @@ def main() -> None:
     # NumPy and SciPy each bring an OpenBLAS, and the idle one's threads would spin on the other's cores.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     warnings.filterwarnings("ignore", module="PIL")  # an image is either usable, or listed with its reason
+    prepare_process()
     gc.set_threshold(50_000)  # a catalog is millions of small tuples, and the usual collections double its time
     atexit.register(gc.freeze)  # the last collection would walk every library's objects, for a quarter of a second
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    handler, log = logging.StreamHandler(), logging.getLogger("gaborflow")
-    handler.setFormatter(_PlainFormatter())
-    log.handlers = [handler]
-    log.setLevel(logging.WARNING if sys.stderr.isatty() else logging.INFO)  # a terminal has progress bars instead
-    log.propagate = False
+    log_to_stderr("gaborflow", logging.WARNING if sys.stderr.isatty() else logging.INFO)  # a terminal has progress bars
+    logging.getLogger("distributed.client").disabled = True  # what it would log ends the run with an error of our own
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()

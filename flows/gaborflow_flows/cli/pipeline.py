@@ -1,6 +1,9 @@
 """Commands that fill a workspace."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +15,7 @@ from gaborflow_flows.terminal import count, say, warn
 
 if TYPE_CHECKING:
     from gaborflow_flows.jobs import DataJob, TrainJob
+    from gaborflow_flows.runtime.prefect_server import PrefectServer
     from gaborflow_flows.training import TrainResult
 
 Cron = Annotated[str | None, Option(metavar="EXPRESSION", help='Such as "0 3 * * *".')]
@@ -20,18 +24,36 @@ Zone = Annotated[str | None, Option(metavar="ZONE", help="Such as Europe/Istanbu
 Port = Annotated[int, Option(min=0, max=65535, help="Of the Prefect server, if one is started; 0 takes a free one.")]
 
 
+@contextmanager
+def _server_starting(no_prefect: bool) -> Iterator["PrefectServer | None"]:
+    """Start the embedded server before anything is imported, so that its seconds and this process's overlap."""
+    from gaborflow_flows.runtime.prefect_server import PrefectServer
+
+    with PrefectServer() as server:
+        if not no_prefect and not os.environ.get("PREFECT_API_URL"):
+            server.start()
+        yield None if no_prefect else server
+
+
 def through_prefect(flow: str, job: "DataJob") -> Any:
+    with _server_starting(no_prefect=False) as server:
+        return _run_flow(flow, job, server)
+
+
+def _run_flow(flow: str, job: "DataJob", server: "PrefectServer | None") -> Any:
     from gaborflow_flows import flows
 
-    with flows.connected():
+    for module in ("zarr", "scipy.linalg", "gaborflow.features.responses"):  # the stages would load them after the wait
+        import_module(module)
+    with flows.connected(server):
         return getattr(flows, flow)(job)
 
 
-def _train(job: "TrainJob", no_prefect: bool) -> "TrainResult":
+def _train(job: "TrainJob", server: "PrefectServer | None") -> "TrainResult":
     from gaborflow_flows import training
 
     job.check()
-    return training.train(job) if no_prefect else through_prefect("train", job)
+    return _run_flow("train", job, server) if server else training.train(job)
 
 
 def _train_job(read: o.Reader, data: str, validation: str | None, **settings: Any) -> "TrainJob":
@@ -55,17 +77,18 @@ def train(
     as_json: o.Json = False,
 ) -> None:
     """Train a model, and make it the current one if it passes."""
-    from gaborflow_flows.training import Refused
-
     show = output.show_json if as_json else output.show_training
-    job = _train_job(
-        read, data, validation, recipe=recipe, overrides=overrides or (), stacks=stacks, force=force, **place
-    )
-    try:
-        show(_train(job, no_prefect))
-    except Refused as refusal:
-        show(refusal.result)
-        raise
+    with _server_starting(no_prefect) as server:
+        from gaborflow_flows.training import Refused
+
+        job = _train_job(
+            read, data, validation, recipe=recipe, overrides=overrides or (), stacks=stacks, force=force, **place
+        )
+        try:
+            show(_train(job, server))
+        except Refused as refusal:
+            show(refusal.result)
+            raise
 
 
 @o.taking(read=o.reader, place=o.placement)
@@ -133,7 +156,7 @@ def schedule(
     )
     job.check()
     Workspace.open(job.workspace, create=True)
-    os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "INFO"  # this terminal is the schedule's log
+    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "7")  # about four minutes, for a server that is restarting
 
     from gaborflow_flows.runtime.scheduling import serve
 
@@ -151,15 +174,15 @@ def demo(
     """Run the whole pipeline on synthetic faces."""
     from tempfile import TemporaryDirectory
 
-    from gaborflow_flows.jobs import TrainJob
-    from gaborflow_flows.operations.demo import PEOPLE, SHOTS, ask, draw_gallery
+    with _server_starting(no_prefect) as server, TemporaryDirectory(prefix="gaborflow-demo-") as folder:
+        from gaborflow_flows.jobs import TrainJob
+        from gaborflow_flows.operations.demo import PEOPLE, SHOTS, ask, draw_gallery
 
-    with TemporaryDirectory(prefix="gaborflow-demo-") as folder:
         draw_gallery(faces := Path(folder) / "synthetic-faces", workspace)
         warn(f"Training on {PEOPLE * SHOTS} synthetic faces: drawings of {PEOPLE} people who do not exist.")
         result = _train(
             TrainJob.parse({"data": str(faces), "workspace": workspace or f"{folder}/workspace", "workers": workers}),
-            no_prefect,
+            server,
         )
         answers = ask(result.model)
     if as_json:

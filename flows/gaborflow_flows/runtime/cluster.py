@@ -1,10 +1,14 @@
-"""The engine that runs chunks as Dask tasks, on a given scheduler or on a local cluster of its own."""
+"""The engine of a run: Dask tasks on a given scheduler or a local cluster, or plain threads for a small set."""
 
 import logging
+import math
+import os
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from importlib.metadata import version
 from itertools import islice
@@ -14,9 +18,10 @@ import numpy as np
 
 import gaborflow
 from gaborflow.errors import GaborflowError, InputError
-from gaborflow.numerics.engine import Block, Engine
-from gaborflow.numerics.processors import cores, one_blas_thread
-from gaborflow_flows.runtime.workers import Opaque, call, local_client, unwrap
+from gaborflow.numerics.engine import Block, Engine, Threads
+from gaborflow.numerics.resources import cores, memory_limit
+from gaborflow_flows.runtime.local_cluster import local_client
+from gaborflow_flows.runtime.workers import THIS_PROCESS, call, join, load
 from gaborflow_storage.files import files_at
 
 if TYPE_CHECKING:
@@ -28,17 +33,28 @@ R = TypeVar("R")
 log = logging.getLogger("gaborflow")
 
 THREADS_UP_TO = 4096  # images; beyond that, processes repay their start-up
-PATIENCE = 1800  # seconds without a worker before a run gives up
+PATIENCE = 1800  # seconds without a worker before a run gives up, unless GABORFLOW_PATIENCE says otherwise
+
+_dask_settings = threading.Lock()  # they belong to the whole process, so runs take turns to change and restore them
 
 
 class Cluster(Engine):
-    """Starts or connects on first use, so that a run with nothing to compute never loads Dask."""
+    """Starts or connects on first use, so that a run with little to compute never loads Dask.
+
+    A local cluster serves Dask's dashboard on the loopback port `dashboard`, or else on GABORFLOW_DASHBOARD's.
+    """
 
     def __init__(
-        self, scheduler: str | None, workers: int | None, keep: Callable[[np.ndarray], Block] | None = None
+        self,
+        scheduler: str | None,
+        workers: int | None,
+        keep: Callable[[np.ndarray], Block] | None = None,
+        dashboard: int | None = None,
     ) -> None:
         self.scheduler, self.workers, self.images = scheduler, workers, 0
+        self.dashboard = _setting("GABORFLOW_DASHBOARD", 65535) if dashboard is None else dashboard
         self.progress: Callable[[int, int], None] = lambda done, total: None
+        self._patience = _setting("GABORFLOW_PATIENCE", 10**9) or PATIENCE
         self._stack = ExitStack()
         if keep:
             self.keep = keep
@@ -51,105 +67,162 @@ class Cluster(Engine):
 
     @property
     def slots(self) -> int:  # type: ignore[override]
-        return max(1, sum(self.client.nthreads().values())) if self.scheduler else self.workers or cores()
+        if not self.scheduler:
+            return self.workers or cores()
+        with self._connection() as client:
+            return max(1, sum(client.nthreads().values()))
 
     @property
     def memory(self) -> int:
         """The bytes that one task can count on."""
-        if self.scheduler:
-            workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-            return min(
-                (each["memory_limit"] // each["nthreads"] for each in workers if each["memory_limit"]), default=2**32
-            )
-        from distributed.system import MEMORY_LIMIT
-
-        return MEMORY_LIMIT // self.slots
-
-    @cached_property
-    def _threads(self) -> bool:
-        return not (self.scheduler or self.workers) and self.images <= THREADS_UP_TO
-
-    @cached_property
-    def client(self) -> "Client":
-        import dask.config
-
-        self._stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}))
-        if self.scheduler:
-            return self._connect(self.scheduler)
-        return self._stack.enter_context(local_client(self.slots, self._threads))
-
-    def _connect(self, address: str) -> "Client":
-        from distributed import Client
-
-        try:
-            client = self._stack.enter_context(Client(address, set_as_default=False))
-        except (OSError, ValueError) as error:
-            raise GaborflowError(f"cannot reach the Dask scheduler at {address}: {error}") from None
-        if len(client.nthreads()) < (self.workers or 1):
-            log.warning("Waiting for %d Dask worker(s) to join %s", self.workers or 1, address)
-            client.wait_for_workers(self.workers or 1, PATIENCE)
-        return client
+        if not self.scheduler:
+            return memory_limit() // self.slots
+        with self._connection() as client:
+            workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        limits = [each["memory_limit"] // each["nthreads"] for each in workers if each["memory_limit"]]
+        return min(limits, default=super().memory)
 
     def check_workers(self, urls: Sequence[str]) -> None:
         """Name the scheduler's workers that run another gaborflow, or cannot see one of these places."""
         if not self.scheduler:
             return
-        found = self.client.run(version, "gaborflow", on_error="return")
-        faults = {
-            w: f"has gaborflow {v}" if isinstance(v, str) else "lacks gaborflow"
-            for w, v in found.items()
-            if v != gaborflow.__version__
-        }
-        if faults:
+        if faults := {
+            worker: f"has gaborflow {found}" if isinstance(found, str) else "lacks gaborflow"
+            for worker, found in self._ask_workers(version, "gaborflow").items()
+            if found != gaborflow.__version__
+        }:
             raise GaborflowError(f"this is gaborflow {gaborflow.__version__}, but {_named(faults)}")
-        seen = self.client.run(_unseen, list(urls), on_error="return")
-        if faults := {worker: f"cannot see {fault}" for worker, fault in seen.items() if fault}:
+        unseen = self._ask_workers(_unseen, list(urls))
+        if faults := {worker: f"cannot see {places}" for worker, places in unseen.items() if places}:
             raise InputError(f"{_named(faults)}: workers need the data and the workspace on a shared disk or on S3")
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         if len(items) < 2 and not self.scheduler:
             yield from map(function, items)
             return
-        from distributed import KilledWorker
+        wants_dask = self.scheduler or self.workers or self.dashboard is not None or self.images > THREADS_UP_TO
+        results = self._on_dask(function, items) if wants_dask else Threads(self.slots).map(function, items)
+        self.progress(0, len(items))
+        for done, result in enumerate(results, 1):
+            self.progress(done, len(items))
+            yield result
 
-        # A task, not scattered data: the scheduler can make it again if the workers that hold it die.
-        shared = self.client.submit(unwrap, Opaque(function), pure=False)
-        running: deque[Future] = deque()
-        window, alone_until = max(32, 4 * self.slots), 0  # a window, so that results cannot pile up
+    @cached_property
+    def client(self) -> "Client":
+        if not self.scheduler:
+            return self._stack.enter_context(local_client(self.slots, self.dashboard))
+        from distributed import Client
 
-        def result(number: int) -> R:
-            for item in items[number + len(running) : number + (1 if number < alone_until else window)]:
-                running.append(self.client.submit(call, gaborflow.__version__, shared, Opaque(item), pure=False))
-            return self._wait(running.popleft())
+        try:
+            client = self._stack.enter_context(Client(self.scheduler, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise GaborflowError(f"cannot reach the Dask scheduler at {self.scheduler}: {error}") from None
+        with self._reporting_loss(client):
+            try:
+                client.run_on_scheduler(join, THIS_PROCESS)
+            except ImportError:
+                raise GaborflowError(f"the Dask scheduler at {self.scheduler} lacks this gaborflow") from None
+            self._await_workers(client, self.workers or 1)
+        return client
 
-        with one_blas_thread() if self._threads else nullcontext():
-            number = 0
-            while number < len(items):
-                self.progress(number, len(items))
+    @contextmanager
+    def _connection(self) -> Iterator["Client"]:
+        with self._reporting_loss(self.client):
+            yield self.client
+
+    @contextmanager
+    def _reporting_loss(self, client: "Client") -> Iterator[None]:
+        from distributed.comm import CommClosedError
+
+        try:
+            yield
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+                raise
+            place = f"at {self.scheduler}" if self.scheduler else "on this machine"
+            raise GaborflowError(f"lost the Dask scheduler {place}: run again, and finished work is reused") from None
+
+    def _await_workers(self, client: "Client", wanted: int) -> None:
+        if len(client.nthreads()) >= wanted:
+            return
+        log.warning("Waiting for %d Dask worker(s) to join %s", wanted, self.scheduler)
+        since = time.monotonic()
+        backlog: list[Future] = []
+        while (joined := len(client.nthreads())) < wanted:
+            self._check_patience(since, f"only {joined} of {wanted} workers" if joined else "no worker")
+            # An adaptive cluster grows only while tasks wait, by a worker for every five seconds of them.
+            backlog = [future for future in backlog if not future.done()]
+            backlog += client.map(time.sleep, [0.5] * (10 * wanted - len(backlog)), pure=False)
+            time.sleep(0.2)
+        client.cancel(backlog)
+
+    def _check_patience(self, since: float, shortage: str) -> None:
+        if time.monotonic() - since > self._patience:
+            raise GaborflowError(
+                f"the cluster has had {shortage} for {self._patience:,} seconds: GABORFLOW_PATIENCE sets a longer wait"
+            )
+
+    def _ask_workers(self, function: Callable[[T], R], argument: T) -> dict[str, R | Exception]:
+        """Each worker's answer or error, less those that left as they were asked."""
+        with self._connection() as client:
+            answers = client.run(function, argument, on_error="return")
+        return {worker: answer for worker, answer in answers.items() if not isinstance(answer, OSError)}
+
+    def _on_dask(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        with self._connection() as client:
+            from distributed import KilledWorker
+
+            # A task, not scattered data: the scheduler can make it again if the workers that hold it die.
+            shared = self._submit(load, value=function)
+            running: deque[Future] = deque()
+            done = alone_until = 0
+            window, sized = 0, -math.inf
+            while done < len(items):
+                if time.monotonic() - sized > 1:  # results cannot pile up beyond it, and it grows with the cluster
+                    window, sized = max(32, 4 * self.slots), time.monotonic()
+                for item in items[done + len(running) : done + (1 if done < alone_until else window)]:
+                    running.append(self._submit(call, shared, value=item))
                 try:
-                    value = result(number)
+                    result = self._wait(running.popleft())
                 except KilledWorker as error:
-                    if number < alone_until:
+                    if done < alone_until:
                         deaths = f"killed {error.allowed_failures + 1} workers in turn"
-                        raise GaborflowError(f"{items[number]!s:.300} {deaths}: are they short of memory?") from None
+                        raise GaborflowError(f"{items[done]!s:.300} {deaths}: are they short of memory?") from None
                     # Dask blames every task that a dead worker held, so try the suspects one at a time.
-                    alone_until = number + len(running) + 1
-                    self.client.cancel(list(running))
+                    alone_until = done + len(running) + 1
+                    client.cancel(list(running))
                     running.clear()
                     continue
-                yield value
-                number += 1
+                yield result
+                done += 1
+
+    def _submit(self, task: Callable[..., Any], *inputs: "Future", value: object) -> "Future":
+        import cloudpickle
+        import dask.config
+
+        pickled = cloudpickle.dumps(value)
+        with _dask_settings, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+            return self.client.submit(task, THIS_PROCESS, *inputs, pickled, pure=False)
 
     def _wait(self, future: "Future") -> Any:
         last_worker = time.monotonic()
-        while time.monotonic() - last_worker < PATIENCE:
+        while True:
             try:
                 return future.result(timeout=10)
             except TimeoutError:
                 if future.status == "error":
                     raise
-                last_worker = time.monotonic() if self.client.nthreads() else last_worker
-        raise GaborflowError(f"the cluster has had no worker for {PATIENCE // 60} minutes")
+            if self.client.nthreads():
+                last_worker = time.monotonic()
+            self._check_patience(last_worker, "no worker")
+
+
+def _setting(name: str, most: int) -> int | None:
+    if not (text := os.environ.get(name)):
+        return None
+    if not text.isdecimal() or int(text) > most:
+        raise InputError(f"{name} must be a whole number up to {most:,}, not {text!r}")
+    return int(text)
 
 
 def _unseen(urls: list[str]) -> str:

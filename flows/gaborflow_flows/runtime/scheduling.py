@@ -1,25 +1,64 @@
-"""Re-training on a schedule, as a Prefect deployment that this process serves."""
+"""Re-training on a schedule, as a Prefect deployment that this process serves.
+
+The deployment has no concurrency limit. That is a lease which Prefect's server forgets when it restarts, and a run
+that has lost its lease is ended. The runner takes one run at a time instead.
+"""
 
 import asyncio
+import logging
 import os
 import secrets
 from collections.abc import Callable
-from datetime import timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from uuid import UUID
 
-from prefect import get_client
-from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
-from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+import httpx
+from prefect import flow, get_client
 from prefect.runner import Runner
+from prefect.runtime import deployment as this_deployment
 from prefect.schedules import Cron, Interval
 from prefect.settings import get_current_settings
+from prefect.states import Cancelled, State
 from prefect.types.entrypoint import EntrypointType
 
 from gaborflow_flows import flows
 from gaborflow_flows.jobs import TrainJob
+from gaborflow_flows.runtime.own_process import log_to_stderr, prepare_process
+from gaborflow_flows.runtime.prefect_server import PrefectServer, connected
 from gaborflow_flows.runtime.timetable import Timetable
+from gaborflow_flows.terminal import warn
 from gaborflow_storage.keys import key_of
+
+
+@flow(name=flows.train.name, flow_run_name=flows.run_name, persist_result=False)
+def retrain(job: TrainJob) -> State:
+    """Training as a deployment runs it, in a process of its own. It prints its warnings, and how it ended."""
+    prepare_process()
+    log_to_stderr("gaborflow", logging.WARNING)
+    try:
+        state = flows.train.fn(job)
+    except Exception as error:
+        _announce_end("Failed", repr(error))
+        raise
+    finally:
+        _cancel_overdue_runs()
+    _announce_end(state.name, state.message)
+    return state
+
+
+def _announce_end(name: str | None, message: str | None) -> None:
+    warn(f"{datetime.now():%Y-%m-%d %H:%M:%S} {name}: {message}")
+
+
+def _cancel_overdue_runs() -> None:
+    """Those that the schedule made while this one was going."""
+    if not this_deployment.id:
+        return
+    with suppress(httpx.HTTPError), get_client(sync_client=True) as client:  # at worst they run late
+        for run in client.get_scheduled_flow_runs_for_deployments([this_deployment.id], datetime.now(UTC)):
+            if run.auto_scheduled:
+                client.set_flow_run_state(run.id, Cancelled(message="Another run was going when this one came due."))
 
 
 def serve(job: TrainJob, timetable: Timetable, port: int, announce: Callable[[str], None]) -> None:
@@ -33,28 +72,22 @@ def serve(job: TrainJob, timetable: Timetable, port: int, announce: Callable[[st
         if timetable.cron
         else Interval(timedelta(seconds=timetable.seconds), timezone=zone)
     )
-    with flows.connected(secret, port, secret_file.with_suffix(".db")) as api:
-        deployment = flows.train.to_deployment(
+    with connected(PrefectServer(secret, port, secret_file.with_suffix(".db"))) as api:
+        deployment = retrain.to_deployment(
             name,
             schedule=schedule,
             parameters={"job": job.model_dump(mode="json")},
             entrypoint_type=EntrypointType.MODULE_PATH,
-            concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
+            concurrency_limit=None,
             paused=False,
         )
-        runner = Runner(name=name, query_seconds=2, prefetch_seconds=2)
-        identifier = runner.add_deployment(deployment)  # type: ignore[arg-type]
-        _free_slot(identifier)  # type: ignore[arg-type]
-        announce(f"Scheduled {flows.train.name}/{name}: {timetable}. Ctrl-C stops it.")
+        runner = Runner(name=name, query_seconds=2, prefetch_seconds=2, limit=1)
+        runner.add_deployment(deployment)  # type: ignore[arg-type]
+        announce(f"Scheduled {retrain.name}/{name}: {timetable}. Ctrl-C stops it.")
         if secret:
             announce(f"The Prefect UI is at {api.removesuffix('/api')}, and its password is in {secret_file}")
+        log_to_stderr("prefect.flow_runs.runner", logging.ERROR)  # a run whose process was killed cannot say so itself
         asyncio.run(runner.start())
-
-
-def _free_slot(deployment: UUID) -> None:
-    """A killed run holds its slot for minutes. If it is in fact alive, the workspace's lock still keeps runs apart."""
-    with get_client(sync_client=True) as client:
-        client.update_global_concurrency_limit(f"deployment:{deployment}", GlobalConcurrencyLimitUpdate(active_slots=0))
 
 
 def _secret(file: Path) -> str:

@@ -1,5 +1,6 @@
 """Real Dask processes, and real deaths."""
 
+import asyncio
 import gc
 import os
 import random
@@ -9,19 +10,24 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import fsspec
+import httpx
 import numpy as np
 import psutil
 import pytest
+from distributed import LocalCluster, Security
+from distributed.comm import connect
 
-from gaborflow import GaborflowError, Model
+from gaborflow import GaborflowError, InputError, Model
+from gaborflow_flows.runtime import workers
 from gaborflow_flows.runtime.cluster import Cluster
 from gaborflow_storage.workspace.cache import keep_in
 from gaborflow_storage.workspace.stores.segments import Family
 
 from drawn import SMALL, draw, draw_people
-from services import BIN, Dask, alive, started, wait_for
+from services import BIN, Dask, alive, free_port, started, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +80,7 @@ def test_a_batch_that_keeps_killing_workers_is_named():
     assert dict(os.environ) == before
 
 
-def test_dasks_profiler_cannot_freeze_a_worker_that_is_collecting_garbage(tmp_path, stack):
+def test_garbage_collection_cannot_freeze_dasks_profiler_or_fail_threads_that_load_arrays(tmp_path, stack):
     def litter(seconds):
         gc.set_threshold(1)
         deadline = time.monotonic() + seconds
@@ -85,32 +91,94 @@ def test_dasks_profiler_cannot_freeze_a_worker_that_is_collecting_garbage(tmp_pa
             sys._current_frames()  # what the profiler does every 10 ms
         return "alive"
 
-    dask = Dask(tmp_path, stack)
-    dask.add_worker("--no-nanny")
-    with Cluster(dask.address, 1) as cluster:
-        assert list(cluster.map(litter, [0.5])) == ["alive"]
-
-
-def test_a_workers_threads_load_arrays_together_while_garbage_is_collected(tmp_path, stack):
     def load(depth):
         if depth:
             return load(depth - 1)
-        gc.set_threshold(1), sys.setswitchinterval(1e-6)
+        sys.setswitchinterval(1e-6)
         return sum(block.load().sum() for _ in range(300))
 
     block, dask = keep_in(str(tmp_path), np.ones(2)), Dask(tmp_path, stack)
     dask.add_worker("--no-nanny", "--nthreads", 4)
     with Cluster(dask.address, 1) as cluster:
+        assert list(cluster.map(litter, [0.5])) == ["alive"]
         assert list(cluster.map(load, range(8))) == [600] * 8
 
 
-def test_a_local_cluster_listens_only_on_loopback():
-    with Cluster(None, 2) as cluster:
+def listening():
+    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    return {each.laddr for process in family for each in process.net_connections() if each.status == "LISTEN"}
+
+
+def test_a_small_run_opens_no_port():
+    before = listening()
+    with Cluster(None, None) as cluster:
+        assert list(cluster.map(lambda _: listening(), range(2))) == [before] * 2
+
+
+def test_a_local_cluster_listens_on_loopback_and_admits_only_its_own_keys():
+    before = listening()
+    with Cluster(None, 1) as cluster:
         assert list(cluster.map(abs, range(-50, 0))) == list(range(50, 0, -1))
-        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        assert {
-            each.laddr.ip for process in family for each in process.net_connections() if each.status == "LISTEN"
-        } == {"127.0.0.1"}
+        assert {each.ip for each in listening() - before} == {"127.0.0.1"}
+        (worker,) = cluster.client.scheduler_info()["workers"].values()
+        addresses = [cluster.client.scheduler.address, *cluster.client.nthreads(), worker["nanny"]]
+        assert all(address.startswith("tls://") for address in addresses)
+        ours, stranger = cluster.client.security, Security.temporary()
+        stranger.tls_ca_file = ours.tls_ca_file  # it trusts the cluster, so only the cluster can refuse
+
+        async def greet(address, keys):
+            with suppress(OSError):
+                await (await connect(address, timeout=2, **keys.get_connection_args("client"))).close()
+                return True
+            return False
+
+        assert all(asyncio.run(greet(address, ours)) for address in addresses)
+        assert not any(asyncio.run(greet(address, stranger)) for address in addresses)
+        pages = {each.port for each in listening() - before} - {int(each.rpartition(":")[2]) for each in addresses}
+        assert {httpx.get(f"http://127.0.0.1:{port}/metrics").status_code for port in pages} == {404}
+
+
+def test_the_dashboard_opens_on_loopback_when_it_is_asked_for(monkeypatch):
+    monkeypatch.setenv("GABORFLOW_DASHBOARD", "eighty")
+    with pytest.raises(InputError, match="GABORFLOW_DASHBOARD must be a whole number"):
+        Cluster(None, 1)
+    monkeypatch.setenv("GABORFLOW_DASHBOARD", str(port := free_port()))
+    with Cluster(None, 1) as cluster:
+        assert list(cluster.map(abs, [-1, -2])) == [1, 2]
+        assert ("127.0.0.1", port) in listening()
+        assert "Bokeh" in httpx.get(f"http://127.0.0.1:{port}/status", timeout=60).text
+
+
+def test_an_adaptive_cluster_with_no_worker_is_woken(monkeypatch):
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(
+        n_workers=0, threads_per_worker=1, processes=False, scheduler_kwargs={"dashboard": False}, **options
+    ) as dask:
+        monkeypatch.setenv("GABORFLOW_PATIENCE", "1")
+        with Cluster(dask.scheduler_address, None) as cluster, pytest.raises(GaborflowError, match="no worker for 1 s"):
+            cluster.check_workers([])
+        monkeypatch.setenv("GABORFLOW_PATIENCE", "60")
+        monkeypatch.setattr(workers, "prepare_process", lambda: pytest.fail("these workers are the caller's threads"))
+        dask.adapt(minimum=0, maximum=2, interval="0.2s")
+        with Cluster(dask.scheduler_address, 2) as cluster:
+            cluster.check_workers([])
+            assert list(cluster.map(abs, [-1, -2])) == [1, 2]
+
+
+def test_a_lost_scheduler_is_one_error(crowd, tmp_path, workspace, stack):
+    dask, log = Dask(tmp_path, stack), tmp_path / "log"
+    dask.add_worker("--no-nanny")
+    wait_for(lambda: "Registered to" in (tmp_path / "dask.log").read_text())
+    command = (BIN / "gaborflow", "train", crowd, "--no-prefect", "--scheduler", dask.address)
+    run = stack.enter_context(
+        started(*command, cwd=tmp_path, log=log, env={"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"})
+    )
+    wait_for(lambda: "catalog: " in log.read_text(), pause=0.005)
+    dask.scheduler.kill()
+    assert run.wait() == 1
+    *stages, error = log.read_text().splitlines()
+    assert error.startswith(f"error: lost the Dask scheduler at {dask.address}")
+    assert all(line.startswith(("Waiting", "catalog: ")) for line in stages), stages
 
 
 KILLS = int(os.environ.get("GABORFLOW_TEST_KILLS", 3))

@@ -3,8 +3,16 @@ import math
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from gaborflow.numerics import processors
+from gaborflow.numerics import resources
 from gaborflow.numerics.engine import Threads
+
+
+def linux(root, membership, files):
+    files = {"proc/self/cgroup": membership} | {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
 
 
 def version_1(quota):
@@ -22,18 +30,21 @@ def version_1(quota):
     ],
 )
 def test_the_quota_is_the_least_above_this_process(tmp_path, membership, files, quota):
-    files = {"proc/self/cgroup": membership} | {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert processors.cpu_quota(tmp_path) == quota
+    assert resources.cpu_quota(linux(tmp_path, membership, files)) == quota
 
 
 @pytest.mark.parametrize(("quota", "cores"), [(0.5, 1), (2, 2), (2.5, 3), (math.inf, 96)])
 def test_a_quota_limits_the_cores_of_a_large_node(monkeypatch, quota, cores):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(96), raising=False)
-    monkeypatch.setattr(processors, "cpu_quota", lambda: quota)
+    monkeypatch.setattr(resources, "cpu_quota", lambda: quota)
     assert Threads().slots == cores
+
+
+@pytest.mark.parametrize(
+    ("line", "file"), [("0::/job", "job/memory.max"), ("5:memory:/", "memory/memory.limit_in_bytes")]
+)
+def test_a_jobs_share_limits_the_memory(tmp_path, line, file):
+    assert resources.memory_limit(linux(tmp_path, line, {file: "1000000\n"})) == 1_000_000
 
 
 def test_overlapping_calls_give_blas_its_threads_back():

@@ -1,10 +1,10 @@
-"""How many cores this process has, and keeping BLAS off them while each has a task of its own."""
+"""The cores and memory that this process has, and keeping BLAS off the cores while each has a task of its own."""
 
 import math
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -20,16 +20,32 @@ def cores() -> int:
 
 @cache
 def cpu_quota(root: Path = Path("/")) -> float:
-    """The cores' worth of time that Linux grants: the least quota of this process's control groups and above."""
+    """The cores' worth of time that Linux grants this process."""
+    return _least_limit(_quota_of, root)
+
+
+@cache
+def memory_limit(root: Path = Path("/")) -> int:
+    """The bytes of this machine's memory, or of its container's or job's share."""
+    return int(min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), _least_limit(_memory_of, root)))
+
+
+def _least_limit(limit_of: Callable[[Path], float], root: Path) -> float:
+    """Among this process's control groups and those above them."""
     membership = root / "proc/self/cgroup"
-    quotas = [math.inf]
+    limits = [math.inf]
     for line in membership.read_text().splitlines() if membership.exists() else []:
         _, controllers, path = line.split(":", 2)
         group = Path(path.lstrip("/"))
         for each in (group, *group.parents):
-            with suppress(OSError, ValueError):  # it has no quota
-                quotas.append(_quota_of(root / "sys/fs/cgroup" / controllers / each))
-    return min(quota for quota in quotas if quota > 0)
+            with suppress(OSError, ValueError):  # it has no limit
+                limits.append(limit_of(root / "sys/fs/cgroup" / controllers / each))
+    return min(limit for limit in limits if limit > 0)
+
+
+def _memory_of(group: Path) -> float:
+    version_2 = group / "memory.max"
+    return int((version_2 if version_2.exists() else group / "memory.limit_in_bytes").read_text())
 
 
 def _quota_of(group: Path) -> float:
