@@ -81,7 +81,7 @@ def show_inspection(found: "Inspection") -> None:
     say(f"Images:  {found.images:,}, {'aligned by the' if found.aligned else 'not aligned by'} listed eye centres")
     if each:
         say(
-            f"People:  {sample_of(found.images_per_person, shown=5)}, "
+            f"Found:   {sample_of(found.images_per_person, shown=5)}, "
             f"with {each[0]:,} to {each[-1]:,} images each (median {each[len(each) // 2]:,}; "
             f"{each.count(1):,} with only one)"
         )

@@ -20,8 +20,8 @@ from gaborflow_storage.sources.tables import Row, read_table, read_text
 
 T = TypeVar("T")
 
-_SAME = re.compile(r"(?i)\+?1([.,]0+)?|true|yes|[ty]|same|match|genuine")
-_DIFFERENT = re.compile(r"(?i)(0|-1)([.,]0+)?|false|no|[fn]|diff(erent)?|mismatch|impost[oe]r")
+_SAME = re.compile(r"(?i)\+?1([.,]0+)?(e[+-]?0+)?|true|yes|[ty]|same|match|genuine")
+_DIFFERENT = re.compile(r"(?i)(0|-1)([.,]0+)?(e[+-]?0+)?|false|no|[fn]|diff(erent)?|mismatch|impost[oe]r")
 _LFW_COUNTS = re.compile(r"\s*([0-9]{1,9})(?:[ \t,;]+([0-9]{1,9}))?[ \t,;]*[\r\n]")
 
 

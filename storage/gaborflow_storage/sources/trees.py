@@ -12,13 +12,14 @@ _NOT_A_PERSON = re.compile(
     r"""(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|gallery|probes?|query|enroll?(ment)?)
         ([ _-]?(set|data|images))?
     | (session|sess|day|week|visit|video|vid|clip|take|shoot|seq(uence)?|cam(era)?|pose|batch|part|fold|split|set
-        |disc|dvd) [ _-]?([0-9]+|(?<=[ _-])[a-z])
+        |subset|site|round|phase|trial|run|disc|dvd) [ _-]?([0-9]+|(?<=[ _-])[a-z])
     | (19|20)[0-9]{2}([._-][0-9]{2}){1,2}([ _T].*)?
     | images?|imgs?|photos?|pictures?|pics|faces|frames|videos|data(set)?|dcim|raw|originals?|cropped|crops|aligned
     | front(al)?|profile|left|right|indoors?|outdoors?|old|new""",
     re.IGNORECASE | re.VERBOSE,
 )
 _FEWEST_PEOPLE = 4  # fewer folders of folders than this are taken for groups, such as staff and students
+_MOST_SESSIONS = 9  # more names than this, repeated in a few folders, are taken for people
 
 
 class Tree:
@@ -61,11 +62,12 @@ class Tree:
         namesakes = Counter(name for name, _ in {(folder[-1], parent[-1]) for folder, parent in above.items()})
         parents = set(above.values())
         more_groups_than_members = len(parents) >= _FEWEST_PEOPLE and len(parents) ** 2 > len(above)
+        many_names = len(namesakes) > max(_MOST_SESSIONS, 2 * len(parents))
         for folder, parent in above.items():
             name, outer = folder[-1], parent[-1]
             if (
                 more_groups_than_members
-                or namesakes[name] > 1  # ada/0 and bob/0
+                or (namesakes[name] > 1 and (name.isdigit() or not many_names))  # ada/0 and bob/0
                 or parent in deepest  # ada/1.jpg and ada/wedding/2.jpg
                 or name.startswith((f"{outer}_", f"{outer}-", f"{outer} "))  # ada/ada_1
                 or (_NOT_A_PERSON.fullmatch(name) and not name.isalpha())  # ada/day1 beside ada/wedding

@@ -35,6 +35,7 @@ def laid_out(layout, people=PEOPLE):
         "{p}/{split}/{s}.jpg",
         "{split}/{p}/{s}.jpg",
         "session{h}/{p}/{s}.jpg",
+        "subset{h}/{p}/{s}.jpg",
         "{group}/{p}/video{s}/1.jpg",
         "{split}/{p}_000{s}.jpg",
         "dataset/{split}/images/{p}_000{s}.jpg",
@@ -59,7 +60,7 @@ def test_a_single_persons_subfolder_is_one_person(layout):
         laid_out("set/{p}/{h}/{s}.jpg", ["Ada", "Bob"]),
         laid_out("{p}/x{n}{h}Qz/{s}.jpg"),
         laid_out("{p}/{p}_{h}/{s}.jpg", ["Ada", "Bob"]),
-        laid_out("site{h}/{p}/{s}.jpg"),
+        laid_out("room{h}/{p}/{s}.jpg"),
         laid_out("{group}/{p}_000{s}.jpg"),
         (["Ada/1.jpg", "Ada/wedding/2.jpg", "Bob/1.jpg"], ["Ada", "Ada", "Bob"]),
         (["Ada/day1/1.jpg", "Ada/wedding/2.jpg", "Bob/1.jpg"], ["Ada", "Ada", "Bob"]),
@@ -73,6 +74,11 @@ def test_a_tree_with_two_readings_is_refused_and_one_of_its_options_gives_the_pe
     patterns = [shlex.split(each)[0] for each in re.findall(r"--label-pattern ('.*?')", str(refusal.value))]
     assert sorted(label_by_path(paths, pattern).labels == people for pattern in patterns) == [False, True]
     assert "Ada: " in str(refusal.value)
+
+
+def test_many_names_that_recur_in_a_few_folders_are_people():
+    paths, people = laid_out("room{h}/{p}/{s}.jpg", [f"s{n}" for n in range(10)])
+    assert label_by_path(paths).labels == people
 
 
 def test_splits_full_of_numbered_files_are_nobody():

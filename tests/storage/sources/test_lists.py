@@ -181,7 +181,7 @@ PATHS = ["set/Al/Al_0001.jpg", "set/Al/Al_0002.jpg", "set/Bo/Bo_0001.jpg"]
     [
         ("path1,path2,same\nAl/Al_0001.jpg,Al_0002.jpg,1\nAl_0002,set/Bo/Bo_0001.jpg,FALSE", None),
         ("Al_0002.jpg Bo_0001.jpg 0.0\nAl_0001.jpg  Al_0002.jpg 1.0", None),
-        ("1 Al_0001 Al_0002\n0 Al_0002 Bo_0001", None),
+        ("1.00e+00 Al_0001 Al_0002\n0E+00 Al_0002 Bo_0001", None),
         (",is_same,img_a,img_b\n0,yes,Al_0001,Al_0002\n1,no,Al_0002,Bo_0001", None),
         ("1\t1\nAl\t1\t2\nAl\t2\tBo\t1\n", 1),
         ("1,1,,\r\nAl,1,2,\r\nAl,2,Bo,1\r\n", 1),
