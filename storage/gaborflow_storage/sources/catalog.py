@@ -102,6 +102,8 @@ def build_catalog(
     """Hash the files that the `memo` file does not know, and label the images."""
     if listing.doubt:
         raise InputError(f"{source.location}: {listing.doubt}")
+    if source.only and not listing.entries:
+        raise InputError(f"--only {source.only!r} matches no path in {source.location}")
     headers, hashed = headers_of(listing.entries, engine, memo)
     faces, skipped = [], []
     for entry, header in zip(listing.entries, headers, strict=True):

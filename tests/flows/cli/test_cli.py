@@ -66,6 +66,7 @@ def test_no_prefect_does_not_import_it(faces, tmp_path):
         (["evaluate", "faces", "--set", "mirror=true", "--sweep", "mirror=true,false"], "mirror is swept"),
         (["inspect", "faces", "--sheet", "s.pdf"], "--sheet writes a .png file"),
         (["inspect", "faces", "--label-column", "name"], "--label-column has no effect"),
+        (["inspect", "faces", "--only", "nobody"], "matches no path"),
         (["train", "faces", "--shape", "4x4"], "--shape has no effect"),
         (["train", "faces", "--encoding", "cp1252"], "--encoding has no effect"),
         (["recipes", "--set", "mirror=false"], "--set needs the name"),
