@@ -1,14 +1,21 @@
-"""Showing a catalog's faces to a model, which may have other features than the run that lists them."""
+"""Asking a model about its gallery, and about a catalog's faces, whatever features the run itself uses."""
 
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
+from gaborflow.labels import canonical
 from gaborflow.model import Identity, Model, probe_batches
 from gaborflow.numerics.engine import Threads
 from gaborflow_storage.sources.catalog import Face
 from gaborflow_storage.sources.entries import Skipped, frames_from
+
+
+def filed_in(model: Model) -> list[tuple[str, str]]:
+    """The image key and the canonical label of each row of a gallery."""
+    people = [canonical(label) for label in model.labels]
+    return [(key.decode(), people[n]) for key, n in zip(model.keys.tolist(), model.people.tolist(), strict=True)]
 
 
 def read_faces(model: Model, faces: Sequence[Face]) -> list[np.ndarray | Skipped]:

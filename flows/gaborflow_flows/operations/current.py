@@ -8,7 +8,7 @@ import numpy as np
 from gaborflow.errors import DamageError, GaborflowError
 from gaborflow.labels import canonical
 from gaborflow.model import Model
-from gaborflow_flows.asking import read_faces
+from gaborflow_flows.asking import filed_in, read_faces
 from gaborflow_flows.runtime.run import Run
 from gaborflow_storage.keys import key_of
 from gaborflow_storage.sources.catalog import Face
@@ -42,12 +42,6 @@ def make_current(run: Run, registry: Registry, record: Record, model: Model, ros
                 run.workspace.files.remove(run.workspace.model(record.name))
         raise
     return Change(run.workspace.model(record.name), record.images, record.people)
-
-
-def filed_in(model: Model) -> list[tuple[str, str]]:
-    """The image key and the canonical label of each row of a gallery."""
-    people = [canonical(label) for label in model.labels]
-    return [(key.decode(), people[n]) for key, n in zip(model.keys.tolist(), model.people.tolist(), strict=True)]
 
 
 def _with_gallery(model: Model, source: list[Face], enrolled: list[Face]) -> Model:

@@ -9,8 +9,9 @@ from gaborflow.labels import canonical
 from gaborflow.model import Model
 from gaborflow.recipe import Recipe
 from gaborflow.settings import suggestion
+from gaborflow_flows.asking import filed_in
 from gaborflow_flows.jobs import Job
-from gaborflow_flows.operations.current import filed_in, make_current
+from gaborflow_flows.operations.current import make_current
 from gaborflow_flows.runtime.run import running
 from gaborflow_flows.stages.gallery import Plan
 from gaborflow_flows.training import TrainResult, check_trainable, fit_and_promote

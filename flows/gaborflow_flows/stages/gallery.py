@@ -11,6 +11,7 @@ from gaborflow.model import Model
 from gaborflow.recipe import Recipe
 from gaborflow.search.thresholds import spread
 from gaborflow_flows.jobs import Stacks
+from gaborflow_flows.promotion.evidence import best_stage
 from gaborflow_flows.runtime.run import Run, stage
 from gaborflow_flows.stages.calibrate import Calibrated
 from gaborflow_flows.stages.extract import publish
@@ -18,6 +19,7 @@ from gaborflow_flows.stages.pca import Reduced
 from gaborflow_flows.stages.projection import Projected
 from gaborflow_flows.terminal import count
 from gaborflow_storage.keys import key_of
+from gaborflow_storage.workspace.catalogs import source_faces
 from gaborflow_storage.workspace.registry import Record, Registry
 
 
@@ -36,9 +38,7 @@ class Plan:
 
 
 @stage("gallery")
-def build(
-    run: Run, reduced: Reduced, projected: Projected, calibrated: Calibrated, plan: Plan, source_images: int
-) -> Record:
+def build(run: Run, reduced: Reduced, projected: Projected, calibrated: Calibrated, plan: Plan) -> Record:
     """Write the model's file, unless a sound one with the same key is there."""
     dataset, registry, score = reduced.dataset, Registry.read(run.workspace), calibrated.audit.score
     record = Record(
@@ -47,7 +47,7 @@ def build(
         recipe=plan.name,
         recipe_key=key_of(plan.recipe.model_dump(), dataset.catalog.aligned),
         source=plan.source,
-        source_images=source_images,
+        source_images=len(source_faces(dataset.catalog)),
         images=len(dataset),
         people=len(dataset.named[0]),
         catalog=publish(run, dataset),
@@ -60,6 +60,7 @@ def build(
             reduced.key,
             projected.key,
             calibrated.key,
+            best_stage(key),
         ],
         hold_out=list(astuple(score)) if score else None,
         validation=None,
@@ -78,6 +79,8 @@ def build(
                     status=old.status,
                     note=old.note,
                     validation=old.validation,
+                    named=old.named,
+                    most_images=old.most_images,
                 )
     provenance = {name: getattr(record, name) for name in ("recipe", "source", "catalog", "hold_out", "versions")}
     run.note(summary)

@@ -41,6 +41,7 @@ class Record:
     note: str = ""
     request: str = ""  # the recipe as the user asked for it, which an upgrade of gaborflow does not change
     named: list[int] | None = None  # the probes that got their right name, within the threshold, and all probes
+    most_images: int = 0  # that the source had for these people, under this model or one that led to it
     other_catalogs: list[str] = field(default_factory=list)  # of images that it needs, beside its gallery's
 
     @property
