@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from gaborflow_flows.promotion.evidence import Candidate, best_stage, gather
 from gaborflow_flows.promotion.people import Changes
-from gaborflow_flows.promotion.rule import Decision, decide, listed
+from gaborflow_flows.promotion.rule import Decision, Evidence, decide, listed
 from gaborflow_flows.promotion.scores import Outcomes
 from gaborflow_flows.runtime.run import Run, stage
 from gaborflow_flows.stages.gallery import Plan
@@ -44,40 +44,51 @@ def promote(run: Run, record: Record, catalog: Catalog, validation: Catalog | No
 
 def _judge(run: Run, registry: Registry, candidate: Candidate, plan: Plan) -> Promotion:
     record, current = candidate.record, registry.current
-    best: Outcomes | None = None
-    if current:
-        evidence, best = gather(registry, current, candidate)
-        decision, changes = decide(evidence), evidence.changes
-        if decision.promote and not (evidence.other_source or plan.refit):
-            staying = min(1, record.people / current.people)
-            record = replace(record, most_images=int(staying * evidence.current.images))
-    else:
-        decision, changes = Decision(True, "it is the first model"), Changes()
-
-    holds = _holds_against(registry, candidate)
+    if not current:
+        return _list(run, registry, candidate, Promotion(Decision(True, "it is the first model")))
+    evidence, best = gather(registry, current, candidate)
+    decision = decide(evidence)
     if plan.refit:
         decision = Decision(True, "it was fitted again without a forgotten person")
-    elif holds or record.status == "rolled back":
-        decision = Decision(False, f"it repeats {holds[0].model if holds else record.name}, which was rolled back")
+        return _list(run, registry, candidate, Promotion(decision, evidence.changes), best)
+
+    filed = filings(source_faces(candidate.catalog)) if registry.holds else set()
+    repeated = [
+        hold for hold in registry.holds if record.fit != current.fit and repeats(hold, record.recipe_key, filed)
+    ]
+    held = [hold.model for hold in repeated if not _overrides(hold, record, filed, evidence)]
+    if held or record.status == "rolled back":
+        decision = Decision(False, f"it repeats {held[0] if held else record.name}, which was rolled back")
+    if decision.promote and not evidence.other_source:
+        most_images = int(evidence.current.images * min(1, record.people / current.people))
+        candidate = replace(candidate, record=replace(record, most_images=most_images))
     if plan.force and not decision.promote:
         decision, best = Decision(True, f"forced, although {decision.reason}"), None
-        registry.holds = [hold for hold in registry.holds if hold not in holds]
-
-    run.confirm_lock()
     if decision.promote:
+        registry.holds = [hold for hold in registry.holds if hold not in repeated]
+    return _list(run, registry, candidate, Promotion(decision, evidence.changes), best)
+
+
+def _overrides(hold: Hold, record: Record, filed: set[str], evidence: Evidence) -> bool:
+    """Asking for another recipe or source is a decision too, unless it is the very one that was rolled back."""
+    if evidence.other_recipe and record.recipe_key != hold.recipe_key:
+        return True
+    return evidence.other_source and not repeats(replace(hold, went=[]), record.recipe_key, filed)
+
+
+def _list(
+    run: Run, registry: Registry, candidate: Candidate, promotion: Promotion, best: Outcomes | None = None
+) -> Promotion:
+    """Enter the candidate in the registry. `best` are the outcomes that later candidates must also live up to."""
+    record = replace(candidate.record, note=promotion.decision.reason)
+    run.confirm_lock()
+    if promotion.decision.promote:
         if outcomes := candidate.outcomes:
             (outcomes.or_better(best) if best else outcomes).remember(run.workspace.stage(best_stage(record.fit)))
-        registry.put(replace(record, status="promoted", note=decision.reason))
+        registry.put(replace(record, status="promoted"))
     elif all(other.status == "refused" for other in registry.records if other.fit == record.fit):
-        registry.put(replace(record, status="refused", note=decision.reason))  # an older model keeps its own status
-    return Promotion(decision, changes)
-
-
-def _holds_against(registry: Registry, candidate: Candidate) -> list[Hold]:
-    if not registry.holds or candidate.record.fit == registry.require_current().fit:
-        return []
-    filed = filings(source_faces(candidate.catalog))
-    return [hold for hold in registry.holds if repeats(hold, candidate.record.recipe_key, filed)]
+        registry.put(replace(record, status="refused"))  # an older model that it repeats keeps its own status
+    return promotion
 
 
 def _in_words(promotion: Promotion) -> str:

@@ -1,7 +1,9 @@
 import hashlib
 import io
+import time
 
 import pytest
+from stored import contents, holding
 
 from gaborflow import Model
 from gaborflow_flows.operations import people
@@ -47,10 +49,6 @@ def test_too_few_people_to_calibrate_is_said(cli, faces):
     assert "too few people" in cli.run("train", faces).out
     assert "too few people" in cli.run("identify", faces).err
     assert cli("verify", faces / "p1/1.png", faces / "p1/2.png")["same"] is None
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture
@@ -124,3 +122,38 @@ def test_an_aligned_model_needs_its_probes_eyes(cli, faces, tmp_path):
     assert cli.nearest(new) == ["Ada"]
     (tmp_path / "eyes.csv").write_text((tmp_path / "eyes.csv").read_text() + f"\n{probe},p3,22,25,99,25")
     assert "eyes.csv line 18: the eyes at 22,25,99,25 are outside" in cli.error("train", "eyes.csv")
+
+
+def digests(files):
+    return [hashlib.sha256(file.read_bytes()).hexdigest()[:32] for file in files]
+
+
+def test_nothing_is_left_of_a_person_whom_no_record_traces_nor_after_the_next_run(cli, faces, workspace):
+    cli.train(faces)
+    keys = digests(sorted((faces / "p3").iterdir()))
+    (faces / "p3").rename(faces / "Ada Lovelace ")
+    cli.train(faces)
+    assert "as 'Ada Lovelace ': forget that name" in cli.error("forget", "p3", "--yes")
+    (faces / "Ada Lovelace /1.png").unlink()
+    cli.train(faces)
+    cli("gc", "--keep", 1)
+    (workspace / f"people/roster.json.{32 * '0'}.partial").parent.mkdir()
+    (workspace / f"people/roster.json.{32 * '0'}.partial").write_text(keys[0])
+    cli("forget", "Ada Lovelace", "--yes")
+    assert not holding(workspace, *keys)
+    time.sleep(2.1)  # a younger file is never trusted to the memo
+    assert cli.train(faces)["people"] == 3
+    assert not holding(workspace, *keys)
+    assert [path.name for path in holding(workspace, "Lovelace")] == ["roster.json"]
+    assert holding(workspace / "cache/memos", *digests([faces / "p1/1.png"]))
+
+
+def test_a_forget_that_cannot_write_the_model_gives_nobody_the_name(cli, faces, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    cli.train(faces)
+    monkeypatch.setattr(Model, "save", full)
+    assert "No space" in cli.error("forget", "p2", "--yes", status=1)
+    assert "p2" not in cli.nearest(faces / "p2")
+    assert "run forget again" in cli.error("status", status=1)

@@ -124,6 +124,16 @@ def test_a_rollback_holds_through_gc_enrolment_forgetting_and_new_images_until_i
     assert cli.train(draw_people(faces, [7]))["added"] == ["p7"]
 
 
+def test_a_rollback_bars_the_source_that_it_undid_and_no_other(cli, faces, tmp_path):
+    cli.train(faces)
+    cli.train(second := draw_people(tmp_path / "second", [5, 6]))
+    cli("rollback")
+    cli("gc")
+    assert "rolled back" in refusal(cli, second)
+    cli.train(third := draw_people(tmp_path / "third", [7, 8]))
+    assert cli.train(draw_people(third, [9]))["added"] == ["p9"]
+
+
 def test_status_fails_after_any_failed_run_until_one_succeeds(cli, faces, workspace):
     def failure():
         status = cli.run("status", "--json")

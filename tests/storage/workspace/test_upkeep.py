@@ -1,7 +1,10 @@
+import os
 import shutil
+import stat
 from pathlib import Path
 
 import pytest
+from stored import disk_full_after
 
 from gaborflow import Model
 from gaborflow_storage import open_stacks
@@ -95,6 +98,36 @@ def test_gc_frees_what_no_kept_model_needs(cli, faces, workspace):
     assert cli.matches(faces) == expected
     assert all(stage["reused"] for stage in cli.train(faces)["stages"][1:])
     assert open_stacks(workspace).notnull().all()
+
+
+def test_gc_frees_space_on_a_full_disk(cli, faces, workspace):
+    cli.train(faces, "--recipe", "glsda")
+    cli.train(faces)
+    with disk_full_after(0):
+        assert cli("gc", "--keep", 1)["freed"] > 0
+    assert len(list(workspace.glob("cache/features/*"))) == 1
+    cli("gc", "--keep", 1)
+    assert (len(cli("models")["models"]), cli("check")["ok"]) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("prepared", "umask", "allowed"), [(None, 0o022, 0o700), (0o755, 0o022, 0o700), (0o2775, 0o002, 0o770)]
+)
+def test_a_new_workspace_is_its_owners_or_a_prepared_groups(cli, faces, workspace, stack, prepared, umask, allowed):
+    stack.callback(os.umask, os.umask(umask))
+    if prepared:
+        workspace.mkdir()
+        workspace.chmod(prepared)
+    cli.train(faces)
+    cli("enroll", "guest", draw(faces.parent / "guest.png", 9))
+    paths = [path for path in (workspace, *workspace.rglob("*")) if not path.name.startswith("lock")]
+    assert {stat.S_IMODE(path.stat().st_mode) & 0o777 for path in paths} == {allowed, allowed & 0o666}
+
+
+def test_a_workspace_beside_other_files_keeps_its_own_folders_private(cli, faces, tmp_path):
+    tmp_path.chmod(0o755)
+    model = Path(cli.train(faces, "--workspace", tmp_path)["model"])
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (tmp_path, model.parent, model)] == [0o755, 0o700, 0o600]
 
 
 def test_a_folder_of_the_users_own_is_not_taken_for_a_workspace(cli, faces, tmp_path):
