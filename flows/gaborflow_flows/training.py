@@ -66,11 +66,11 @@ def train(job: TrainJob, runner: Runner = directly) -> TrainResult:
 
         def stages() -> TrainResult:
             catalog = list_images(run, job.data, "required" if recipe.projection.labelled else "optional")
-            trim_memo(run.workspace, job.data.url, catalog)
+            trim_memo(run.workspace, job.data.url, catalog, run.cluster)
             held_out = job.validation and job.validation.model_copy(update={"align": catalog.aligned})
             validation = list_images(run, held_out) if held_out else None
             if held_out and validation:
-                trim_memo(run.workspace, held_out.url, validation)
+                trim_memo(run.workspace, held_out.url, validation, run.cluster)
             return fit_and_promote(run, catalog, plan, validation)
 
         try:

@@ -43,7 +43,7 @@ from gaborflow_storage.workspace.runs import LastRun
 
 from drawn import draw
 
-HISTORIES = int(os.environ.get("GABORFLOW_HISTORIES", 5))
+HISTORIES = int(os.environ.get("GABORFLOW_HISTORIES", 8))
 TINY = ("features.size=16", "features.scales=2", "features.orientations=4")
 
 choices = st.integers(0, 100)

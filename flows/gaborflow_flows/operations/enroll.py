@@ -1,6 +1,5 @@
 """Adding images to the gallery without refitting, and taking them back."""
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +16,7 @@ from gaborflow_flows.operations.people import spelt_as_known
 from gaborflow_flows.runtime.run import running
 from gaborflow_storage.files import files_at
 from gaborflow_storage.keys import digest
+from gaborflow_storage.locations import absolute
 from gaborflow_storage.sources.catalog import Face, check_skipped
 from gaborflow_storage.sources.entries import Entry, Skipped, read_bytes
 from gaborflow_storage.sources.hashing import read_headers
@@ -145,7 +145,7 @@ def _enrolled_from(source: Source, enrolled: list[Enrolment]) -> list[Enrolment]
     if files_at(source.url).exists(source.url):
         contents = {header.digest for header in read_headers(list_source(source).entries)}
     found = [each for each in enrolled if each.digest in contents]
-    found = found or [each for each in enrolled if os.path.normpath(each.path) == os.path.normpath(source.location)]
+    found = found or [each for each in enrolled if absolute(each.path) == source.url]
     if not found:
         raise InputError(f"{source.location} is not among the images enrolled as {enrolled[0].label!r}")
     return found

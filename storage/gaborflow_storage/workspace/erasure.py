@@ -12,8 +12,10 @@ import numpy as np
 
 from gaborflow.errors import DamageError
 from gaborflow.labels import canonical
+from gaborflow.numerics.engine import Engine
 from gaborflow_storage.keys import owner_of
 from gaborflow_storage.sources.catalog import Catalog
+from gaborflow_storage.sources.hashing import headers_of
 from gaborflow_storage.workspace.cache import recall, remember
 from gaborflow_storage.workspace.catalogs import load_catalog
 from gaborflow_storage.workspace.gc import Needs, remove_partial_files
@@ -92,12 +94,13 @@ def _erase_last_error(workspace: Workspace) -> None:
         replace(last, outcome="failed" if last.failed else last.outcome).save(workspace)
 
 
-def trim_memo(workspace: Workspace, source_url: str, catalog: Catalog) -> None:
+def trim_memo(workspace: Workspace, source_url: str, catalog: Catalog, engine: Engine) -> None:
     """Listing a source hashes forgotten people's files too. Keep only the hashes of the catalog's own images."""
-    if not catalog.left_out or not (found := recall(url := workspace.memo(source_url))):
+    if not catalog.left_out:
         return
-    meta, columns = found
-    hashes = columns["digest"].astype(str)
-    kept = np.isin(hashes, ["", *(face.key for face in catalog.faces)])  # a file that is no image has no hash
-    if not kept.all():
+    url = workspace.memo(source_url)
+    headers, _ = headers_of([face.entry for face in catalog.faces], engine, url)
+    if found := recall(url):
+        meta, columns = found
+        kept = np.isin(columns["digest"].astype(str), ["", *(header.digest for header in headers)])  # "": no image
         remember(url, meta, {name: column[kept] for name, column in columns.items()})

@@ -1,9 +1,10 @@
 """Freeing what no kept model needs. This needs the workspace's lock."""
 
 import errno
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from gaborflow_storage.files import PARTIAL
 from gaborflow_storage.workspace.catalogs import load_catalog
@@ -13,6 +14,8 @@ from gaborflow_storage.workspace.people import ROSTER, Roster
 from gaborflow_storage.workspace.registry import Record, Registry
 from gaborflow_storage.workspace.runs import LastExtraction
 from gaborflow_storage.workspace.stores.segments import Segment, families
+
+log = logging.getLogger("gaborflow")
 
 KEPT_FITS = 3
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -66,14 +69,17 @@ def collect(workspace: Workspace, confirm_lock: Callable[[], None], keep: int = 
     sparse = _remove_unused_segments(workspace, needs)
 
     confirm_lock()
-    if not _if_there_is_room(lambda: _list_only(workspace, needs.records)):
-        workspace.remove_except("models", {workspace.model(record.name) for record in needs.records})
-        _if_there_is_room(lambda: _list_only(workspace, needs.records))
-    if Registry.read(workspace).records == needs.records:
-        needs.remove_other_models(workspace)
     if workspace.files.exists(workspace / ROSTER):  # without it, the copies may be all that is left to restore
         Roster.read(workspace).remove_other_images()
-    _if_there_is_room(lambda: _compact(sparse))
+    try:
+        _list_only(workspace, needs.records)
+        needs.remove_other_models(workspace)
+        for segment, rows in sparse:
+            segment.keep_only(rows)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        log.warning("There was no room to finish (%s), so gc can free more once there is", error.strerror)
 
 
 def remove_partial_files(workspace: Workspace) -> None:
@@ -103,23 +109,18 @@ def _remove_unused_segments(workspace: Workspace, needs: Needs) -> list[tuple[Se
 
 
 def _list_only(workspace: Workspace, records: list[Record]) -> None:
-    if Registry.read(workspace).records != records:
+    """Take the other models off the registry. Their files go first only if that is the one way to make room."""
+
+    def save() -> None:
         migrate(workspace)
-        registry = Registry.read(workspace)
-        registry.records = records
-        registry.save()
+        replace(Registry.read(workspace), records=records).save()
 
-
-def _compact(sparse: Iterable[tuple[Segment, list[int]]]) -> None:
-    for segment, rows in sparse:
-        segment.keep_only(rows)
-
-
-def _if_there_is_room(write: Callable[[], None]) -> bool:
+    if Registry.read(workspace).records == records:
+        return
     try:
-        write()
+        save()
     except OSError as error:
-        if error.errno not in _NO_ROOM:
+        if error.errno != errno.EDQUOT and workspace.files.free_bytes(workspace.url) > 2**20:
             raise
-        return False
-    return True
+        workspace.remove_except("models", {workspace.model(record.name) for record in records})
+        save()

@@ -68,7 +68,7 @@ def test_an_enrolment_that_fails_at_any_write_leaves_the_workspace_as_it_was(cli
             if cli.run("enroll", "Ada", new).status == 0:
                 break
         after = contents(workspace)
-        assert {path.name for path in before | after if before.get(path) != after.get(path)} <= {"lock-holder"}
+        assert {path.name for path in before | after if before.get(path) != after.get(path)} <= {"lock"}
     else:
         pytest.fail("the enrolment never succeeded")
     assert writes == 5  # two images, the model, the roster and the registry

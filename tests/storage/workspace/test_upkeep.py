@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 import stat
@@ -8,6 +9,7 @@ from stored import disk_full_after
 
 from gaborflow import Model
 from gaborflow_storage import open_stacks
+from gaborflow_storage.files import Files
 from gaborflow_storage.workspace.stores.segments import Family
 
 from drawn import SMALL, draw, draw_people, face, flip_bit
@@ -100,12 +102,21 @@ def test_gc_frees_what_no_kept_model_needs(cli, faces, workspace):
     assert open_stacks(workspace).notnull().all()
 
 
-def test_gc_frees_space_on_a_full_disk(cli, faces, workspace):
+def test_gc_frees_space_on_a_full_disk(cli, faces, workspace, monkeypatch):
     cli.train(faces, "--recipe", "glsda")
     cli.train(faces)
     with disk_full_after(0):
         assert cli("gc", "--keep", 1)["freed"] > 0
-    assert len(list(workspace.glob("cache/features/*"))) == 1
+    assert (len(list(workspace.glob("cache/features/*"))), cli("check")["ok"]) == (1, True)
+
+    def full_until_a_model_goes(files, url, durable=True):
+        if len(list(workspace.glob("models/*"))) > 1:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return creating(files, url, durable)
+
+    creating = Files.creating
+    monkeypatch.setattr(Files, "creating", full_until_a_model_goes)
+    monkeypatch.setattr(Files, "free_bytes", lambda *_: 0)
     cli("gc", "--keep", 1)
     assert (len(cli("models")["models"]), cli("check")["ok"]) == (1, True)
 
