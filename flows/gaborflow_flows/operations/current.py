@@ -25,10 +25,23 @@ class Change:
     people: int
 
 
-def make_current(run: Run, registry: Registry, record: Record, model: Model, roster: Roster) -> Change:
-    """Save the roster and make the model current, both or neither. A changed gallery takes the old one's place."""
-    source = source_faces(load_catalog(run.workspace, record.catalog).without(roster.forgotten))
-    honoured = _with_gallery(model, source, enrolled_faces(roster, model.aligned))
+def make_current(
+    run: Run, registry: Registry, record: Record, model: Model, roster: Roster, take_back: bool = False
+) -> Change:
+    """Save the roster and make the model current, both or neither. A changed gallery takes the old one's place.
+
+    `take_back` also drops enrolled images that the roster no longer lists, which takes reading the model's catalog.
+    """
+    honoured, wanted = model, enrolled_faces(roster, model.aligned)
+    if not set(roster.forgotten).isdisjoint(map(canonical, model.labels)):
+        honoured = honoured.without(roster.forgotten)
+    if take_back:
+        source = source_faces(load_catalog(run.workspace, record.catalog).without(roster.forgotten))
+        listed = {(face.key, face.person) for face in source + wanted}
+        if keys := {key for key, person in filed_in(honoured) if (key, person) not in listed}:
+            honoured = honoured.without_images(keys)  # under every name, so the source's own copies are added again
+            wanted = [face for face in source if face.key in keys] + wanted
+    honoured = _with_faces(honoured, wanted, roster)
     if honoured is not model:
         key = key_of(record.fit, honoured.keys, honoured.labels)
         record = replace(record, key=key, images=len(honoured.keys), people=len(honoured.labels))
@@ -44,23 +57,19 @@ def make_current(run: Run, registry: Registry, record: Record, model: Model, ros
     return Change(run.workspace.model(record.name), record.images, record.people)
 
 
-def _with_gallery(model: Model, source: list[Face], enrolled: list[Face]) -> Model:
-    """The model with just these faces in its gallery: itself, if it has them already."""
-    wanted = {(face.key, face.person): face for face in source + enrolled}
-    people = {person for _, person in wanted}
-    if gone := [label for label in model.labels if canonical(label) not in people]:
-        model = model.without(gone)
-    if taken_back := {key for key, person in filed_in(model) if (key, person) not in wanted}:
-        model = model.without_images(taken_back)  # under every name, so another person's copy is added again below
-
+def _with_faces(model: Model, wanted: list[Face], roster: Roster) -> Model:
+    """The model with these faces in its gallery: itself, if it has them already."""
     present = set(filed_in(model))
-    missing = [face for filing, face in wanted.items() if filing not in present]
+    missing = list(
+        {(face.key, face.person): face for face in wanted if (face.key, face.person) not in present}.values()
+    )
+    copies = {roster.image(each.digest) for each in roster.enrolled}
     faces, frames = [], []
     for face, frame in zip(missing, read_faces(model, missing), strict=True):
         if not isinstance(frame, Skipped):
             faces.append(face)
             frames.append(frame)
-        elif face in enrolled:
+        elif face.entry.file.url in copies:  # a source image may be gone, and the next run brings it back if not
             raise DamageError(f"the enrolled copy of {frame.path} is damaged: enroll it again, or enroll --undo")
     if not faces:
         return model

@@ -8,7 +8,7 @@ from gaborflow.errors import GaborflowError, InputError
 from gaborflow.labels import canonical
 from gaborflow.model import Model
 from gaborflow.settings import suggestion
-from gaborflow_flows.asking import ask, read_faces
+from gaborflow_flows.asking import ask, filed_in, read_faces
 from gaborflow_flows.jobs import Job
 from gaborflow_flows.operations.current import Change, make_current
 from gaborflow_flows.operations.identify import Probes, probe_entries
@@ -24,8 +24,8 @@ from gaborflow_storage.sources.listing import Source, list_source
 from gaborflow_storage.workspace.people import Enrolment, Roster
 from gaborflow_storage.workspace.registry import Registry
 
-# A face is plainly someone's within this share of the threshold. It is less for a person who was only enrolled, since
-# the fit has not learnt what sets them apart from others who were photographed in the same way.
+# A face under a new name is plainly a known person's within this share of the threshold. It is less if that person was
+# only enrolled, since the fit has not learnt what sets them apart from others who were photographed in the same way.
 PLAIN, PLAIN_IF_ENROLLED = 0.8, 0.3
 
 
@@ -70,7 +70,7 @@ def take_back(job: Job, label: str, sources: Iterable[Source]) -> Change:
             )
         chosen = [each for source in sources for each in _enrolled_from(source, theirs)] or theirs
         roster = replace(roster, enrolled=[each for each in roster.enrolled if each not in chosen])
-        change = make_current(run, registry, record, registry.load(record), roster)
+        change = make_current(run, registry, record, registry.load(record), roster, take_back=True)
         roster.remove_other_images()
         return change
 
@@ -116,15 +116,20 @@ def _refuse_near_name(label: str, known: list[str]) -> None:
 def _refuse_other_person(label: str, model: Model, faces: list[Face]) -> None:
     if model.threshold is None:
         return
-    fitted = {model.labels[n] for n in set(model.people[: model.fitted].tolist())}
+    fitted = {person for _, person in filed_in(model)[: model.fitted]}
     for face, identity in zip(faces, ask(model, faces), strict=True):
-        if identity and identity.label is not None and canonical(identity.label) != canonical(label):
-            share = PLAIN if identity.label in fitted else PLAIN_IF_ENROLLED
-            if identity.matches[0].distance <= share * model.threshold:
-                raise InputError(
-                    f"{face.entry.path} plainly shows {identity.label!r}, not {label!r}: "
-                    "give --force to enroll it all the same"
-                )
+        if not identity or identity.label is None or canonical(identity.label) == canonical(label):
+            continue
+        if canonical(identity.label) not in fitted:
+            share = PLAIN_IF_ENROLLED
+        elif canonical(label) in fitted:  # the model knows both people, and chose the other
+            share = 1
+        else:
+            share = PLAIN
+        if identity.matches[0].distance <= share * model.threshold:
+            raise InputError(
+                f"{face.entry.path} plainly shows {identity.label!r}, not {label!r}: give --force to enroll it anyway"
+            )
 
 
 def _copied_in(roster: Roster, label: str, faces: list[Face]) -> Roster:

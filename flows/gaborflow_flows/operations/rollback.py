@@ -26,7 +26,8 @@ def rollback(job: Job, name: str | None = None) -> Change:
         registry.records = [
             replace(record, status="rolled back") if record.fit in undone else record for record in registry.records
         ]
-        return make_current(run, registry, replace(target, status="promoted"), model, Roster.read(run.workspace))
+        restored = replace(target, status="promoted")
+        return make_current(run, registry, restored, model, Roster.read(run.workspace), take_back=True)
 
 
 def _named(registry: Registry, name: str) -> Record:

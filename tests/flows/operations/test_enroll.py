@@ -25,7 +25,7 @@ def test_enrolments_cost_about_their_own_size_and_leave_the_earlier_fit_to_roll_
 
 def test_a_face_or_a_name_that_is_plainly_anothers_takes_force_and_can_be_taken_back(cli, tmp_path, workspace):
     cli.train(faces := draw_people(tmp_path / "faces", range(12)))
-    before, photo = cli.matches(faces / "p3"), faces / "p3/1.png"
+    photo = faces / "p3/1.png"
     assert "plainly shows 'p3'" in cli.error("enroll", "p2", photo)
     assert "plainly shows 'p3'" in cli.error("enroll", "Ada", draw(tmp_path / "p3.png", 3, 9))
     cli("enroll", "New Hire", draw(tmp_path / "new.png", 20))
@@ -39,7 +39,7 @@ def test_a_face_or_a_name_that_is_plainly_anothers_takes_force_and_can_be_taken_
     (tmp_path / "again.png").unlink()
     assert cli("enroll", "New Hire", "again.png", "--undo")["images"] == 49
     assert cli("enroll", "New Hire", "--undo")["people"] == 12
-    assert [each[0]["label"] for each in cli.matches(faces / "p3")] == [each[0]["label"] for each in before]
+    assert cli.matches(photo)[0][0] == {"label": "p3", "distance": pytest.approx(0, abs=1e-4)}
     assert not contents(workspace / "people/images")
 
 
