@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -258,5 +258,10 @@ class Life(RuleBasedStateMachine):
 @pytest.mark.timeout(240 + 10 * HISTORIES)
 def test_any_history_leaves_what_it_should(monkeypatch):
     monkeypatch.setattr(Cluster, "map", lambda self, function, items: map(function, items))  # spares starting Dask
-    chosen = settings(max_examples=HISTORIES, stateful_step_count=25, suppress_health_check=list(HealthCheck))
+    chosen = settings(
+        max_examples=HISTORIES,
+        stateful_step_count=25,
+        suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate],  # shrinking a failed history would outlast the timeout
+    )
     run_state_machine_as_test(Life, settings=chosen)

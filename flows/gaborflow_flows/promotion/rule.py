@@ -10,7 +10,9 @@ from gaborflow_flows.promotion.scores import Fall
 from gaborflow_flows.terminal import count
 
 RANK1_POINTS = 5  # that rank-1 may fall below its best
-NAMED_POINTS = 15  # that the share given their name may: every image moves the threshold, so this is less steady
+# The threshold is an estimate, and moves from night to night. That moves the share given their name for all probes at
+# once, and most where it is middling. So it must fall by more points, and its odds must shrink by this factor too.
+NAMED_POINTS, NAMED_ODDS = 15, 5
 STANDARD_ERRORS = 3
 LEAVERS = 0.1  # the share of people who may go in one run
 MISFILED = 0.01  # the share of images that one run may file under the wrong person, and always one
@@ -102,12 +104,14 @@ def _lost_people(changes: Changes, current: Standing) -> Iterator[str]:
 def _falls(scores: Scores) -> Iterator[str]:
     """More people are harder to tell apart, so each doubling allows the same fall again."""
     allowances = 1 + math.log2(max(scores.growth, 1))
-    for what, fall, points in (
-        ("rank-1", scores.rank1, RANK1_POINTS),
-        ("the share given their name", scores.named, NAMED_POINTS),
-    ):
-        if fall and fall.before - fall.after > max(allowances * points, STANDARD_ERRORS * fall.error):
-            yield f"{what} on {scores.where} has fallen to {_against(fall)}"
+
+    def beyond(points: float, fall: Fall) -> bool:
+        return fall.before - fall.after > max(allowances * points, STANDARD_ERRORS * fall.error)
+
+    if beyond(RANK1_POINTS, scores.rank1):
+        yield f"rank-1 on {scores.where} has fallen to {_against(scores.rank1)}"
+    if (named := scores.named) and beyond(NAMED_POINTS, named) and named.shrinks_the_odds_by(NAMED_ODDS):
+        yield f"the share given their name on {scores.where} has fallen to {_against(named)}"
 
 
 def _misfilings(changes: Changes, current: Standing) -> Iterator[str]:

@@ -28,6 +28,9 @@ class Fall:
         old, new = (100 * right / probes for right, probes in (before, after))
         return cls(old, new, math.sqrt(old * (100 - old) / before[1] + new * (100 - new) / after[1]))
 
+    def shrinks_the_odds_by(self, factor: float) -> bool:
+        return self.before * (100 - self.after) > factor * self.after * (100 - self.before)
+
 
 @dataclass(frozen=True)
 class Outcomes:

@@ -119,6 +119,8 @@ def fall(lost, probes):
         (fall(90, 1000), None, 2, True),  # among twice the people
         (fall(0, 100), fall(14, 100), 1, True),
         (fall(0, 100), fall(16, 100), 1, False),
+        (fall(0, 100), Fall(45, 20, 2), 1, True),  # the odds shrink from 0.82 to 0.25
+        (fall(0, 100), Fall(45, 10, 2), 1, False),  # and to 0.11
         (Fall.unpaired([900, 1000], [840, 1000]), None, 1, False),  # 6 points, with an error of 1.5
         (Fall.unpaired([9, 10], [7, 10]), None, 1, True),
     ],
