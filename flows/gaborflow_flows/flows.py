@@ -4,12 +4,12 @@ A flow ends in a state whose name says what happened. Callers get its result, or
 """
 
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import httpx
-from prefect import flow, get_run_logger, task
+from prefect import flow, task
 from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
@@ -22,6 +22,7 @@ from gaborflow_flows.operations.comparison import COLUMNS
 from gaborflow_flows.operations.evaluate import evaluate_recipes
 from gaborflow_flows.operations.extract import extract_only
 from gaborflow_flows.runtime.prefect_server import connected
+from gaborflow_flows.terminal import plain
 
 __all__ = ["connected", "evaluate", "extract", "train"]
 
@@ -36,11 +37,9 @@ class StageTasks:
         @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
         def stage() -> State:
             try:
-                note = work()
+                return Completed(message=plain(work()))
             except GaborflowError as error:
                 return _failed(error)
-            get_run_logger().info("%s", note)
-            return Completed(message=note)
 
         state = stage(wait_for=self._upstream, return_state=True)  # type: ignore[call-overload]
         state.result()  # raises the stage's error
@@ -53,7 +52,7 @@ def run_name() -> str:
     assert context and context.parameters
     job = context.parameters["job"]
     recipes = job.recipes if isinstance(job, EvaluateJob) else [job.recipe]
-    return f"{posixpath.basename(job.data.url)} with {', '.join(map(posixpath.basename, recipes))}"
+    return plain(f"{posixpath.basename(job.data.url)} with {', '.join(map(posixpath.basename, recipes))}")
 
 
 @flow(name="gaborflow-train", flow_run_name=run_name, persist_result=False)
@@ -69,7 +68,7 @@ def train(job: TrainJob) -> Any:
     verdict = "Unchanged" if result.unchanged else "Promoted"
     _show_training(result, verdict)
     summary = f"{result.images:,} images of {result.people:,} people, {result.extracted:,} of them new: {result.reason}"
-    return Completed(name=verdict, message=summary, data=result)
+    return Completed(name=verdict, message=plain(summary), data=result)
 
 
 @flow(name="gaborflow-extract", flow_run_name=run_name, persist_result=False)
@@ -89,22 +88,23 @@ def evaluate(job: EvaluateJob) -> Any:
     except GaborflowError as error:
         return _failed(error)
     columns = [column.removeprefix(">") for column in COLUMNS]
-    rows = [dict(zip(columns, score.cells(), strict=True)) for score in result.results]
-    _leave_table(rows, "gaborflow-evaluation", f"Protocol {job.protocol.partition(':')[0]}")
+    rows = [score.cells() for score in result.results]
+    _leave_table("gaborflow-evaluation", f"Protocol {job.protocol.partition(':')[0]}", columns, rows)
     return Completed(data=result)
 
 
 def _failed(error: GaborflowError, name: str = "Failed") -> State:
     """Raised instead, an error that explains itself would be logged with its traceback, and stored as a pickle."""
-    return Failed(name=name, message=str(error), data=error)
+    return Failed(name=name, message=plain(error), data=error)
 
 
 def _show_training(result: training.TrainResult, verdict: str) -> None:
-    rows = [{"step": "verdict", "result": f"{verdict}: {result.reason}", "seconds": ""}]
-    rows += [{"step": each.stage, "result": each.note, "seconds": f"{each.seconds:.1f}"} for each in result.stages]
-    _leave_table(rows, "gaborflow-training", verdict)
+    rows = [("verdict", "", f"{verdict}: {result.reason}")]
+    rows += [(each.stage, f"{each.seconds:.1f}", each.note) for each in result.stages]
+    _leave_table("gaborflow-training", verdict, ("step", "seconds", "result"), rows)
 
 
-def _leave_table(rows: list[dict[str, Any]], key: str, description: str) -> None:
+def _leave_table(key: str, description: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    table = [dict(zip(columns, map(plain, row), strict=True)) for row in rows]
     with suppress(httpx.TransportError):  # the work is done, and a server that is restarting must not fail it
-        create_table_artifact(rows, key=key, description=description)
+        create_table_artifact(table, key=key, description=description)

@@ -51,8 +51,10 @@ def _run_flow(flow: str, job: "DataJob", server: "PrefectServer | None") -> Any:
 
 def _train(job: "TrainJob", server: "PrefectServer | None") -> "TrainResult":
     from gaborflow_flows import training
+    from gaborflow_flows.runtime.run import recording_failure
 
-    job.check()
+    with recording_failure(job.workspace):
+        job.check()
     return _run_flow("train", job, server) if server else training.train(job)
 
 

@@ -2,7 +2,10 @@
 
 import json
 import re
+import runpy
 import signal
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
@@ -61,7 +64,25 @@ def test_the_embedded_server_records_the_demo_as_a_chain_of_stages_and_leaves_th
     assert upstream == [[], *([task["id"]] for task in tasks[:-1])]
 
 
-def test_a_training_runs_state_and_table_say_what_happened(api, configured, faces, workspace):
+@pytest.fixture
+def alerts(configured):
+    """The messages that the automation of deploy/alert.py sends."""
+    texts = []
+
+    class Webhook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            texts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Webhook) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        runpy.run_path(Path(__file__).parents[3] / "deploy/alert.py")["alert"](f"http://127.0.0.1:{server.server_port}")
+        yield texts
+        server.shutdown()
+
+
+def test_a_training_runs_state_table_and_alert_say_what_happened(api, alerts, faces, workspace):
     def train():
         state = flows.train(job, return_state=True)
         (table,) = of_run(api, state.state_details.flow_run_id, "artifacts")
@@ -82,6 +103,7 @@ def test_a_training_runs_state_and_table_say_what_happened(api, configured, face
     state, table = train()
     assert (state.name, state.is_failed()) == ("Refused", True)
     assert table["verdict"].startswith("Refused: ")
+    assert wait_for(lambda: alerts, 60) == [f"Training on faces with default ended as Refused: {state.message}"]
     with pytest.raises(Refused):
         flows.train(job)
 
