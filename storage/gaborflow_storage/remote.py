@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, ClassVar, TypeVar
 
 import fsspec
 import tenacity
@@ -82,18 +82,22 @@ _attempts = tenacity.Retrying(  # one for all requests: each instance leaves a t
 
 def remote_files(url: str) -> "RemoteFiles":
     try:
-        return WebFiles(url) if url.startswith(("http://", "https://")) else RemoteFiles(url)
+        scheme, _, rest = url.partition("://")
+        if scheme in ("sftp", "ssh"):
+            with _ssh_turn:
+                return _ssh_files(f"{scheme}://{rest.partition('/')[0]}")
+        return WebFiles(url) if scheme in ("http", "https") else RemoteFiles(url)
     except Exception as error:  # some file systems connect at once, and each has errors of its own
         lacks_s3 = isinstance(error, ImportError) and url.startswith("s3")
         raise InputError(f"cannot open {url}: {'install gaborflow with its s3 extra' if lacks_s3 else error}") from None
 
 
 class RemoteFiles(Files):
+    _options: ClassVar[dict[str, Any]] = {"use_listings_cache": False}
+
     def __init__(self, url: str) -> None:
-        # SFTP keeps no listings, and hands any option that it does not know to SSH.
-        options = {} if url.startswith(("sftp://", "ssh://")) else {"use_listings_cache": False}
         unchained = url.partition("::")[0]  # fsspec would take the rest of such a name for another URL
-        self.fs, self._url = fsspec.url_to_fs(unchained, **options)[0], url
+        self.fs, self._url = fsspec.url_to_fs(unchained, **self._options)[0], url
 
     def _to_path(self, url: str) -> str:
         return self.fs._strip_protocol(url)
@@ -178,8 +182,6 @@ class RemoteFiles(Files):
 class WebFiles(RemoteFiles):
     """HTTP, which has no folders, and need not serve a part of a file."""
 
-    _downloading = threading.Lock()
-
     def walk(self, url: str, root: str | None = None, prune: Callable[[str], bool] | None = None) -> list[Stat]:
         return []
 
@@ -187,8 +189,7 @@ class WebFiles(RemoteFiles):
         file = self.stat(url)
         if file.size and self._serves_parts(file):
             return super().open(url)
-        with self._downloading:
-            return open(_downloaded(file).name, "rb")
+        return _open_copy(file)
 
     def _serves_parts(self, file: Stat) -> bool:
         with self.retrying(lambda: self.fs.open(file.url, "rb", cache_type="none")) as stream:
@@ -200,10 +201,32 @@ class WebFiles(RemoteFiles):
         return True
 
 
+class SshFiles(RemoteFiles):
+    """SFTP, one request at a time over one connection: servers turn away a burst of logins."""
+
+    _options: ClassVar[dict[str, Any]] = {}  # any that fsspec does not know would go to SSH
+
+    def retrying(self, action: Callable[[], T]) -> T:
+        with _ssh_turn:
+            return super().retrying(action)
+
+    def open(self, url: str) -> IO[bytes]:
+        return _open_copy(self.stat(url))
+
+
+_ssh_files, _ssh_turn = cache(SshFiles), threading.RLock()
+_download_turn = threading.Lock()
+
+
+def _open_copy(file: Stat) -> IO[bytes]:
+    with _download_turn:
+        return open(_downloaded(file).name, "rb")
+
+
 @lru_cache(maxsize=4)
 def _downloaded(file: Stat) -> IO[bytes]:
-    copy, files = tempfile.NamedTemporaryFile(), WebFiles(file.url)  # noqa: SIM115
-    files.retrying(lambda: files.fs.get_file(file.url, copy.name))
+    copy, files = tempfile.NamedTemporaryFile(), remote_files(file.url)  # noqa: SIM115
+    files.retrying(lambda: files.fs.get_file(files._to_path(file.url), copy.name))
     return copy
 
 

@@ -6,8 +6,10 @@ from email.utils import formatdate
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import asyncssh
 import pytest
 from botocore.exceptions import ClientError
+from fsspec.asyn import get_loop, sync
 from s3fs.errors import translate_boto_error
 
 from gaborflow import InputError
@@ -36,12 +38,33 @@ def site(faces, tmp_path):
         server.shutdown()
 
 
-@pytest.mark.parametrize("name", ["all.csv", "all.zip"])
-def test_a_list_and_an_archive_are_read_from_the_plainest_web_server(site, faces, tmp_path, name):
+@pytest.fixture
+def sftp(tmp_path, monkeypatch):
+    key = asyncssh.generate_private_key("ssh-ed25519")
+    (tmp_path / ".ssh").mkdir()
+    key.write_private_key(tmp_path / ".ssh/id_ed25519")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+    known = asyncssh.import_authorized_keys(key.export_public_key().decode())
+
+    async def listen():
+        options = {"server_host_keys": [key], "authorized_client_keys": known, "sftp_factory": True}
+        return await asyncssh.listen("127.0.0.1", 0, **options)
+
+    server = sync(get_loop(), listen)
+    yield f"sftp://ada@127.0.0.1:{server.get_port()}{tmp_path}"
+    get_loop().call_soon_threadsafe(server.close)
+
+
+@pytest.mark.parametrize(
+    ("server", "name"),
+    [("site", "all.csv"), ("site", "all.zip"), ("sftp", "all.csv"), ("sftp", "all.zip"), ("sftp", "faces")],
+)
+def test_a_data_set_is_read_over_sftp_and_from_the_plainest_web_server(request, faces, tmp_path, server, name):
     images = sorted(faces.glob("*/*"))
     shutil.make_archive(tmp_path / "all", "zip", faces)
     (tmp_path / "all.csv").write_text("".join(f"{each.relative_to(tmp_path)},{each.parent.name}\n" for each in images))
-    entries = list_source(Source(location=f"{site}/{name}")).entries
+    entries = list_source(Source(location=f"{request.getfixturevalue(server)}/{name}")).entries
     assert [read() for read in fetch(entries)] == [each.read_bytes() for each in images]
 
 

@@ -46,7 +46,7 @@ def no_flock(monkeypatch):
 
 
 @pytest.fixture(params=["no flock", "S3"])
-def cell(request, tmp_path, no_flock):
+def leased_place(request, tmp_path, no_flock):
     """A workspace that needs a lease, and where that is stored."""
     if request.param == "no flock":
         return Workspace(str(tmp_path)), lease.FileName(f"{tmp_path}/lease")
@@ -54,8 +54,8 @@ def cell(request, tmp_path, no_flock):
     return workspace, S3Object.proven(workspace / "lock")
 
 
-def test_a_lease_outlasts_a_long_solve_and_not_its_holder(cell, monkeypatch, caplog):
-    (workspace, cell), versions = cell, set()
+def test_a_lease_outlasts_a_long_solve_and_not_its_holder(leased_place, monkeypatch, caplog):
+    (workspace, cell), versions = leased_place, set()
     monkeypatch.setattr(lease, "EXPIRY", 2)
     monkeypatch.setattr(lease, "RENEWAL", 0.6)
     command = [sys.executable, "-c", HOLDER, workspace.url]
@@ -73,8 +73,8 @@ def test_a_lease_outlasts_a_long_solve_and_not_its_holder(cell, monkeypatch, cap
     assert cell.read()[0] == "somebody else"
 
 
-def test_of_many_writers_that_saw_one_version_only_one_succeeds(cell):
-    _, cell = cell
+def test_of_many_writers_that_saw_one_version_only_one_succeeds(tmp_path):
+    cell = lease.FileName(f"{tmp_path}/lease")
     for turn in range(3):
         _, version = cell.read()
         texts = [f"writer {writer}\nturn {turn}" for writer in range(6)]
