@@ -21,6 +21,7 @@ from gaborflow_flows.jobs import EvaluateJob, ExtractJob, TrainJob
 from gaborflow_flows.operations.comparison import COLUMNS
 from gaborflow_flows.operations.evaluate import evaluate_recipes
 from gaborflow_flows.operations.extract import extract_only
+from gaborflow_flows.promotion.rule import listed
 from gaborflow_flows.runtime.prefect_server import connected
 from gaborflow_flows.terminal import plain
 
@@ -100,6 +101,9 @@ def _failed(error: GaborflowError, name: str = "Failed") -> State:
 
 def _show_training(result: training.TrainResult, verdict: str) -> None:
     rows = [("verdict", "", f"{verdict}: {result.reason}")]
+    renamed = [f"{old} to {new}" for old, new in result.renamed.items()]
+    for change, people in (("added", result.added), ("dropped", result.dropped), ("renamed", renamed)):
+        rows.append((change, "", listed(people) or "nobody"))
     rows += [(each.stage, f"{each.seconds:.1f}", each.note) for each in result.stages]
     _leave_table("gaborflow-training", verdict, ("step", "seconds", "result"), rows)
 

@@ -95,10 +95,11 @@ def test_a_training_runs_state_table_and_alert_say_what_happened(api, alerts, fa
     assert all(table[each.stage] == each.note for each in state.result().stages)
     assert train()[0].name == "Unchanged"
     assert flows.train(job).unchanged
+    draw_people(faces, [5]).joinpath("p4").rename(faces / "Ada")
+    _, table = train()
+    assert [table[change] for change in ("added", "dropped", "renamed")] == ["p5", "nobody", "p4 to Ada"]
 
-    for image in faces.glob("p[34]/*"):
-        image.unlink()
-    for image in faces.glob("p[12]/[34].png"):
+    for image in faces.glob("p[1235]/[234].png"):
         image.unlink()
     state, table = train()
     assert (state.name, state.is_failed()) == ("Refused", True)
