@@ -138,7 +138,7 @@ def test_a_server_that_refuses_or_is_away_gets_the_right_advice(api):
 
 @pytest.mark.timeout(400)
 def test_a_schedule_picks_up_changes_refuses_bad_ones_and_survives_restarts(cli, tmp_path, workspace, stack):
-    faces, log = draw_people(tmp_path / "faces", range(11), range(6)), tmp_path / "log"
+    faces, log = draw_people(tmp_path / "faces", range(12), range(6)), tmp_path / "log"
     command = (BIN / "gaborflow", "schedule", "faces", "--interval", "2s", "--timezone", "Asia/Tokyo", *SMALL)
     settings, expected = {"PREFECT_HOME": str(tmp_path / "home")}, []
 
@@ -154,8 +154,8 @@ def test_a_schedule_picks_up_changes_refuses_bad_ones_and_survives_restarts(cli,
 
     with started(*command, log=log, env=settings):
         next_run_ends("Promoted")
-        draw_people(faces, [11], range(6))
-        assert next_run_ends("Promoted").startswith("72 images of 12 people, 6 of them new")
+        draw_people(faces, [11], [6])
+        assert next_run_ends("Promoted").startswith("73 images of 12 people, 1 of them new")
         good = cli("status")["model"]
         moves = {faces / f"p{p}/{n}.png": faces / f"p{(p + n) % 12}/{p}-{n}.png" for p in range(12) for n in (1, 2)}
         for old, new in moves.items():
