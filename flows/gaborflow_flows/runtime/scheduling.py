@@ -47,6 +47,12 @@ def retrain(job: TrainJob) -> State:
     return state
 
 
+@retrain.on_crashed
+def _announce_crash(flow: object, flow_run: object, state: State) -> None:
+    """The runner calls this for a run that was killed, and so could not say how it ended."""
+    _announce_end(state.name, state.message)
+
+
 def _announce_end(name: str | None, message: str | None) -> None:
     warn(f"{datetime.now():%Y-%m-%d %H:%M:%S} {name}: {message}")
 
@@ -86,7 +92,6 @@ def serve(job: TrainJob, timetable: Timetable, port: int, announce: Callable[[st
         announce(f"Scheduled {retrain.name}/{name}: {timetable}. Ctrl-C stops it.")
         if secret:
             announce(f"The Prefect UI is at {api.removesuffix('/api')}, and its password is in {secret_file}")
-        log_to_stderr("prefect.flow_runs.runner", logging.ERROR)  # a run whose process was killed cannot say so itself
         asyncio.run(runner.start())
 
 
