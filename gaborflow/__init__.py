@@ -29,13 +29,14 @@ if TYPE_CHECKING:
     from gaborflow.features.bank import GaborBank
     from gaborflow.model import Model
     from gaborflow.recipe import Recipe, load_recipe
+    from gaborflow.training import fit
 
 __version__ = "0.1.0"
 
 __all__ = [
     "LDA", "LLE", "LLTSA", "LPP", "LSDA", "LTSA", "MDS", "NNDA", "NPP", "PCA", "WCCN",
     "GaborBank", "GaborFeatures", "GaborflowError", "HessianLLE", "InputError", "Isomap",
-    "LaplacianEigenmaps", "Model", "Recipe", "RobustLLE", "load_recipe",
+    "LaplacianEigenmaps", "Model", "Recipe", "RobustLLE", "fit", "load_recipe",
 ]  # fmt: skip
 
 _HOMES = {
@@ -44,6 +45,7 @@ _HOMES = {
     "InputError": "errors",
     "Model": "model",
     "Recipe": "recipe",
+    "fit": "training",
     "load_recipe": "recipe",
 }
 

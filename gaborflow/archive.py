@@ -11,8 +11,8 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import fields
-from pathlib import Path
+from dataclasses import fields, is_dataclass
+from os import PathLike
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,9 +26,10 @@ T = TypeVar("T")
 Arrays = Mapping[str, np.ndarray]
 
 ALIGNMENT = 64
+_MAP_NAMES = {kind: name for name, kind in MAPS.items()}
 
 
-def write_archive(path: str | Path, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray | Rows]) -> None:
+def write_archive(path: str | PathLike[str], meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray | Rows]) -> None:
     """Rows are written a chunk at a time."""
     with open(path, "wb") as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo("meta.json"), json.dumps({**meta, "arrays": list(arrays)}))
@@ -44,7 +45,7 @@ def write_archive(path: str | Path, meta: Mapping[str, Any], arrays: Mapping[str
                     member.write(np.ascontiguousarray(chunk, values.dtype).reshape(-1).view(np.uint8).data)
 
 
-def read_archive(path: str | Path, name: str | None = None) -> tuple[dict[str, Any], Arrays]:
+def read_archive(path: str | PathLike[str], name: str | None = None) -> tuple[dict[str, Any], Arrays]:
     """The JSON, and read-only arrays mapped from the file. Errors call the file `name`."""
     with open(path, "rb") as file:
         try:
@@ -68,19 +69,56 @@ def _mapped(memory: memoryview, info: zipfile.ZipInfo) -> np.ndarray:
 
 
 def pack(prefix: str, value: Any) -> dict[str, np.ndarray]:
-    """A dataclass of arrays, as archive members."""
-    return {f"{prefix}/{field.name}": np.asarray(getattr(value, field.name)) for field in fields(value)}
+    """A dataclass of arrays, maps and such dataclasses, as archive members. None has no members."""
+    if value is None:
+        return {}
+    if isinstance(value, tuple):
+        parts = {str(n): item for n, item in enumerate(value)}
+    elif is_dataclass(value) and not isinstance(value, Rows):
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+    else:
+        return {prefix: value if isinstance(value, Rows) else np.asarray(value)}  # type: ignore[dict-item]
+    if type(value) in _MAP_NAMES:
+        prefix = f"{prefix}/{_MAP_NAMES[type(value)]}"
+    return {name: array for key, part in parts.items() for name, array in pack(f"{prefix}/{key}", part).items()}
 
 
 def unpack(prefix: str, kind: type[T], arrays: Arrays) -> T:
-    return kind(**{field.name: arrays[f"{prefix}/{field.name}"] for field in fields(kind)})  # type: ignore[arg-type]
+    """What `pack` stored. A field's annotation says whether it is rows or another dataclass."""
+    values: dict[str, Any] = {}
+    for field in fields(kind):  # type: ignore[arg-type]
+        name = f"{prefix}/{field.name}"
+        if field.type is Rows:
+            values[field.name] = Rows.of(arrays[name])
+        elif name in arrays:
+            values[field.name] = arrays[name]
+        elif is_dataclass(field.type) and field.type not in _MAP_NAMES:
+            values[field.name] = unpack(name, field.type, arrays)  # type: ignore[arg-type]
+        else:
+            values[field.name] = _unpack_maps(name, arrays)
+    return kind(**values)
+
+
+def unpack_optional(prefix: str, kind: type[T], arrays: Arrays) -> T | None:
+    return unpack(prefix, kind, arrays) if _children(prefix, arrays) else None
 
 
 def pack_chain(chain: Chain) -> dict[str, np.ndarray]:
-    members = [pack(f"map/{n}/{type(step).__name__}", step) for n, step in enumerate(chain.maps)]
-    return {name: array for member in members for name, array in member.items()}
+    return pack("map", chain.maps)
 
 
 def unpack_chain(arrays: Arrays) -> Chain:
-    prefixes = dict.fromkeys(name.rpartition("/")[0] for name in arrays if name.startswith("map/"))
-    return Chain(tuple(unpack(prefix, MAPS[prefix.rpartition("/")[2]], arrays) for prefix in prefixes))
+    return Chain(_unpack_maps("map", arrays) if _children("map", arrays) else ())
+
+
+def _unpack_maps(prefix: str, arrays: Arrays) -> Any:
+    """One map, which stands under its name, or a tuple of them, which stand under numbers."""
+    first, *_ = children = _children(prefix, arrays)
+    if first.isdecimal():
+        return tuple(_unpack_maps(f"{prefix}/{child}", arrays) for child in children)
+    return unpack(f"{prefix}/{first}", MAPS[first], arrays)
+
+
+def _children(prefix: str, arrays: Arrays) -> list[str]:
+    below = (name.removeprefix(f"{prefix}/") for name in arrays if name.startswith(f"{prefix}/"))
+    return list(dict.fromkeys(name.partition("/")[0] for name in below))

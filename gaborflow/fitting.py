@@ -1,82 +1,256 @@
-"""A recipe's fit, from features to the map that embeds them."""
+"""A recipe's fit, from features to an embedding and its gallery.
+
+`Fit` is the one place where the steps are wired. Each is computed when it is first asked for, so a caller that has
+it already, from a cache or from another fit, only has to assign it.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from gaborflow.features.registration import Registration
-from gaborflow.maps import Chain, MirroredBasis, Standardise
+from gaborflow.features.summaries import Detail, RowProfile
+from gaborflow.labels import turns
+from gaborflow.maps import Blend, Chain, Columns, Joined, Linear, MirroredBasis, Standardise
+from gaborflow.methods.base import Method
+from gaborflow.methods.whitening import Wccn
 from gaborflow.numerics.pca import MomentSource, fit_pca
-from gaborflow.recipe import Recipe
+from gaborflow.numerics.remainder import WithRemainder
+from gaborflow.recipe import FEWEST_PEOPLE, Recipe
 from gaborflow.rows import Rows
+from gaborflow.search.cohort import Cohort
+from gaborflow.search.distances import unit
+from gaborflow.search.gallery import Gallery, Images
+
+FAIR_SHARE, TIMES_THE_MEDIAN = 24, 4  # with `balance`, the fit takes the larger of these from one person
+LARGE_BACKGROUND, TIMES_THE_GALLERY = 1000, 3  # a background of both these sizes has PCA to itself
+MOST_JOINED = 6144  # faces whose joined views PCA reads: they are too wide for a covariance
+REMAINDER_WEIGHT = 0.5
+PROFILE_FACES, PROFILE_COMPONENTS = 2000, 256
 
 
 @dataclass(frozen=True)
-class Reduction:
-    """A training set after PCA, and the maps that took it there. A recipe without PCA has none."""
+class Faces:
+    """Labelled features."""
 
-    chain: Chain
-    rows: Rows
+    features: Rows
+    labels: tuple[str, ...]
+    people: np.ndarray  # (N,) indices into labels, without gaps
+    pictures: np.ndarray  # (N,) a hash of each one's pixels, which makes every choice among them repeatable
+    images: Images
+
+    def __len__(self) -> int:
+        return len(self.people)
+
+    def select(self, index: np.ndarray) -> "Faces":
+        """Those with these ascending numbers."""
+        stay, people = np.unique(self.people[index], return_inverse=True)
+        labels = tuple(self.labels[person] for person in stay)
+        return Faces(self.features.select(index), labels, people, self.pictures[index], self.images[index])
+
+    def sample(self, count: int, each: int = 8) -> np.ndarray:
+        """Up to `count` row numbers, taken `each` images of a person at a time so that the classes keep their shape."""
+        rank = np.full(len(self.labels), np.iinfo(np.uint64).max, np.uint64)
+        np.minimum.at(rank, self.people, self.pictures * np.uint64(0x9E3779B97F4A7C15))
+        sizes = np.minimum(np.bincount(self.people), 2)  # people with several images teach more
+        return np.sort(
+            np.lexsort((rank[self.people], turns(self.people, self.pictures) // each, -sizes[self.people]))[:count]
+        )
+
+
+@dataclass
+class Fit:
+    recipe: Recipe
+    faces: Faces
+    background: Faces | None = None  # other people, who teach the fit and are not in the gallery
+    learns: bool = True  # if not, faces are compared by their registered detail
 
     @classmethod
-    def of(cls, chain: Chain, features: Rows) -> "Reduction":
-        return cls(chain, features.apply(chain) if chain.maps else features)
+    def of(cls, recipe: Recipe, faces: Faces, background: Faces | None = None) -> "Fit":
+        people = len(faces.labels) + (len(background.labels) if background else 0)
+        return cls(recipe, faces, background, recipe.learns_from(people))
+
+    @property
+    def reduces(self) -> bool:
+        return self.learns and self.recipe.reduces
+
+    @cached_property
+    def teaching(self) -> np.ndarray:
+        """The rows that the fit learns from: a thousand frames of one video must not outweigh everyone else."""
+        most = max(FAIR_SHARE, TIMES_THE_MEDIAN * np.median(np.bincount(self.faces.people)))
+        if not self.recipe.balance:
+            return np.arange(len(self.faces))
+        return np.flatnonzero(turns(self.faces.people, self.faces.pictures) < most)
+
+    @property
+    def background_leads(self) -> bool:
+        """Then PCA does not depend on the gallery, and a nightly run need not repeat it."""
+        return len(self.background or ()) >= max(LARGE_BACKGROUND, TIMES_THE_GALLERY * len(self.teaching))
+
+    @cached_property
+    def pca_features(self) -> Rows:
+        """What PCA and the registration's template are fitted on."""
+        sets = [] if self.background_leads else [self._teachers]
+        sets += [self.background] if self.background else []
+        share = MOST_JOINED / sum(map(len, sets))
+        if self.recipe.views and share < 1:
+            sets = [faces.select(faces.sample(max(1, int(share * len(faces))))) for faces in sets]
+        return sum((faces.features for faces in sets[1:]), sets[0].features)
+
+    @cached_property
+    def _teachers(self) -> Faces:
+        return self.faces if len(self.teaching) == len(self.faces) else self.faces.select(self.teaching)
+
+    @cached_property
+    def registration(self) -> Chain:
+        if not self.recipe.registration:
+            return Chain()
+        mean, views = self.pca_features.mean(), self.recipe.stored_views
+        if (mirror := self.recipe.permutation) is not None:  # then mirroring a face mirrors the result
+            mean = (mean + mean[mirror]) / 2
+        parts = zip(views.kinds, np.split(mean.astype(np.float32), views.bounds[1:-1]), strict=True)
+        maps = tuple(Registration(template.reshape(-1, *kind.shape[-2:])) for kind, template in parts)
+        return Chain(maps if len(maps) == 1 else (Joined(views.bounds, maps),))
+
+    def fit_basis(self, moments: MomentSource | None = None) -> Chain:
+        """`moments` may supply the covariance's sums from a cache."""
+        if not self.reduces:
+            return Chain()
+        registered = self.pca_features.lazily(self.registration, self.pca_features.width)
+        return self.registration + Chain(
+            (fit_pca(registered, self.recipe.pca.components, self.recipe.permutation, moments),)
+        )
+
+    @cached_property
+    def basis(self) -> Chain:
+        """The maps from features to principal components."""
+        return self.fit_basis()
+
+    @cached_property
+    def reduced(self) -> Rows:
+        return self.faces.features.apply(self.basis) if self.reduces else self.faces.features
+
+    @cached_property
+    def reduced_background(self) -> Rows | None:
+        return self.background.features.apply(self.basis) if self.background and self.reduces else None
+
+    @cached_property
+    def projection(self) -> Chain:
+        """The map from principal components to the method's space."""
+        if not self.reduces:
+            return Chain()
+        rows = self.reduced if self._teachers is self.faces else self.reduced.select(self.teaching)
+        people = self._teachers.people
+        if self.background and self.reduced_background:
+            rows += self.reduced_background
+            people = np.concatenate([people, self.background.people + people.max() + 1])
+        return Chain((_project(self.recipe.projection, self.basis, rows, people),))
+
+    @cached_property
+    def _finish(self) -> Chain:
+        """The projection, made ready for the recipe's distance: Mahalanobis cosine is cosine on standardised values."""
+        if self.recipe.match.distance != "mahalanobis-cosine":
+            return self.projection
+        mean, square = sum(self.reduced.map(partial(_sums, self.projection))) / len(self.reduced)  # type: ignore[misc]
+        sd = np.sqrt(np.maximum(square - mean**2, 0))
+        scale = 1 / np.where(sd > 1e-6 * sd.max(), sd, np.inf)
+        return self.projection + Chain(
+            (Standardise(mean.astype(self.reduced.dtype), scale.astype(self.reduced.dtype)),)
+        )
+
+    @cached_property
+    def embedding(self) -> Chain:
+        """The maps from features to what the gallery compares."""
+        if not self.learns:
+            main = self.recipe.features
+            template = self._teachers.features.mean()[: main.width].astype(np.float32).reshape(-1, *main.shape[-2:])
+            return Chain((Columns(np.array([0, main.width])), Detail(template)))
+        embedding = self._with_remainder or (self.basis + self._finish).fused()
+        if self._profile:
+            profile, weight = self._profile
+            return Chain((Blend((embedding, profile), np.array([1, weight], np.float32) / (1 + weight)),))
+        return embedding
+
+    @cached_property
+    def _with_remainder(self) -> Chain | None:
+        method, small = self.recipe.projection, len(self.pca_features) < self.recipe.pca.components
+        if not (small and self.recipe.normalises and isinstance(method, Wccn) and method.components is None):
+            return None
+        *registration, basis = self.basis.maps
+        (projection,) = self.projection.maps
+        if not (isinstance(basis, MirroredBasis) and isinstance(projection, Linear)):
+            return None
+        return Chain((*registration, WithRemainder.of(basis, projection, REMAINDER_WEIGHT)))
+
+    @cached_property
+    def _profile(self) -> tuple[Chain, float] | None:
+        """The coarse view that bears a turned head, and its weight. It counts as far as it tells these people apart."""
+        if not (self.recipe.match.profile and self.recipe.normalises and self.recipe.mirror):
+            return None
+        main, faces = self.recipe.features, self.faces.select(self.faces.sample(PROFILE_FACES))
+        profile = RowProfile(np.array([main.width // np.prod(main.shape[-2:]), *main.shape[-2:]]))
+        chain = Chain((Columns(np.array([0, main.width])), profile))
+        if len(faces.labels) < FEWEST_PEOPLE or len(faces.labels) == len(faces):
+            return None
+        rows = np.concatenate(list(faces.features.map(chain)))
+        weight = self.recipe.match.profile * _separation(rows, faces.people)
+        if weight < 0.1 * self.recipe.match.profile:
+            return None
+        basis = Chain((fit_pca(Rows.of(rows), PROFILE_COMPONENTS, profile.mirror(main.mirror())),))
+        return chain + basis + Chain((_project(Wccn(), basis, Rows.of(basis(rows)), faces.people),)), weight
+
+    @cached_property
+    def gallery(self) -> Gallery:
+        if not self.learns or self._with_remainder or self._profile:
+            rows = self.faces.features.apply(self.embedding)
+        else:
+            rows = self.reduced.apply(self._finish) if self._finish.maps else self.reduced
+        faces = self.faces
+        gallery = Gallery(rows, faces.labels, faces.people, faces.images, len(faces), self.recipe.match.metric)
+        return gallery.with_cohort(self._background_cohort()) if self.learns and self.recipe.normalises else gallery
+
+    def _background_cohort(self) -> Cohort | None:
+        if not (faces := self.background):
+            return None
+        order = np.lexsort((faces.pictures, turns(faces.people, faces.pictures)))
+        return Cohort.sampled(faces.features.lazily(self.embedding, self._width), -1 - faces.people, order)
+
+    @property
+    def _width(self) -> int:
+        return self.embedding(self.faces.features.take(np.arange(1))).shape[1]
+
+    def share_pca(self, other: "Fit") -> None:
+        """Take the principal components of a fit on the same faces."""
+        self.basis, self.reduced, self.reduced_background = other.basis, other.reduced, other.reduced_background
+
+    def on(self, index: np.ndarray, share_pca: bool) -> "Fit":
+        """The same fit on some of the faces."""
+        fit = replace(self, faces=self.faces.select(index))
+        if share_pca:
+            fit.basis, fit.reduced = self.basis, self.reduced.select(index)
+            fit.reduced_background = self.reduced_background
+        return fit
 
 
-def compacted(recipes: Sequence[Recipe], features: Rows, fits: int) -> Rows:
-    """N wide rows as N coordinates each, where that saves work. It learns nothing: all distances stay as they are.
-
-    PCA cannot tell the difference, so this suits recipes that begin with it and take no other view of a probe.
-    """
-    plain = all(recipe.reduces and not (recipe.mirror or recipe.registration) for recipe in recipes)
-    if fits < 2 or 2 * len(features) > features.width or not plain:
-        return features
-    centred = features.load() - features.mean().astype(features.dtype)
-    gram = centred @ centred.T
-    cholesky = get_lapack_funcs("pstrf", (gram,))
-    factor, order, rank, _ = cholesky(gram, tol=16 * np.finfo(gram.dtype).eps * gram.max(), lower=True)
-    return Rows.of(np.tril(factor)[np.argsort(order), : max(rank, 1)])
-
-
-def fit_registration(recipe: Recipe, features: Rows) -> Chain:
-    if not recipe.registration:
-        return Chain()
-    return Chain((Registration.fit(features, recipe.features.shape, recipe.permutation),))
-
-
-def fit_basis(
-    recipe: Recipe, features: Rows, registration: Chain | None = None, moments: MomentSource | None = None
-) -> Chain:
-    """The maps from features to principal components. Stored `moments` come with the `registration` of their rows."""
-    if not recipe.reduces:
-        return Chain()
-    registration = registration or fit_registration(recipe, features)
-    registered = features.lazily(registration, features.width)
-    return registration + Chain((fit_pca(registered, recipe.pca.components, recipe.permutation, moments),))
-
-
-def fit_projection(recipe: Recipe, reduction: Reduction, people: np.ndarray) -> Chain:
-    """The map from reduced rows to the embedding. A person's mirror images count as a class of their own."""
-    if not recipe.reduces:
-        return Chain()
-    rows, people = reduction.rows, renumber(people)
-    if isinstance(basis := reduction.chain.maps[-1], MirroredBasis):
-        rows += rows.lazily(partial(np.multiply, basis.signs), rows.width)
+def _project(method: Method, basis: Chain, rows: Rows, people: np.ndarray) -> Linear:
+    """A person's mirror images count as a class of their own."""
+    if isinstance(last := basis.maps[-1], MirroredBasis):
+        rows += rows.lazily(partial(np.multiply, last.signs), rows.width)
         people = np.concatenate([people, people + people.max() + 1])
-    return Chain((recipe.projection.fit(rows, people),))
+    return method.fit(rows, people)  # type: ignore[return-value]
 
 
-def for_distance(recipe: Recipe, projection: Chain, rows: Rows) -> Chain:
-    """Finish a projection for the recipe's distance: Mahalanobis cosine is cosine on standardised values."""
-    if recipe.match.distance != "mahalanobis-cosine":
-        return projection
-    mean, square = sum(rows.map(partial(_sums, projection))) / len(rows)  # type: ignore[misc]
-    sd = np.sqrt(np.maximum(square - mean**2, 0))
-    scale = 1 / np.where(sd > 1e-6 * sd.max(), sd, np.inf)
-    return projection + Chain((Standardise(mean.astype(rows.dtype), scale.astype(rows.dtype)),))
+def _separation(rows: np.ndarray, people: np.ndarray) -> float:
+    """From 0 to 1: the square of the share of faces whose own person is nearer than all but a hundredth of others."""
+    centred = unit(rows - rows.mean(axis=0))
+    similarity, same = centred @ centred.T, people[:, None] == people
+    bar = np.quantile(similarity[~same], 0.99)
+    np.fill_diagonal(same, False)
+    best = np.where(same, similarity, -1).max(axis=1)[same.any(axis=1)]
+    return float(np.mean(best > bar) ** 2)
 
 
 def _sums(projection: Chain, chunk: np.ndarray) -> np.ndarray:
@@ -84,6 +258,18 @@ def _sums(projection: Chain, chunk: np.ndarray) -> np.ndarray:
     return np.stack([embedded.sum(axis=0), np.square(embedded).sum(axis=0)])
 
 
-def renumber(people: np.ndarray) -> np.ndarray:
-    """Number the people of a subset from 0, without gaps."""
-    return np.unique(people, return_inverse=True)[1]
+def compacted(recipes: Sequence[Recipe], features: Rows, fits: int) -> Rows:
+    """N wide rows as N coordinates each, where that saves work. It learns nothing: all distances stay as they are.
+
+    PCA cannot tell the difference, so this suits recipes that begin with it and take no other view of a probe.
+    """
+    plain = all(
+        recipe.reduces and not (recipe.mirror or recipe.registration or recipe.normalises) for recipe in recipes
+    )
+    if fits < 2 or 2 * len(features) > features.width or not plain:
+        return features
+    centred = features.load() - features.mean().astype(features.dtype)
+    gram = centred @ centred.T
+    cholesky = get_lapack_funcs("pstrf", (gram,))
+    factor, order, rank, _ = cholesky(gram, tol=16 * np.finfo(gram.dtype).eps * gram.max(), lower=True)
+    return Rows.of(np.tril(factor)[np.argsort(order), : max(rank, 1)])

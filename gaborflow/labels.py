@@ -1,5 +1,6 @@
 """People's labels are text."""
 
+import hashlib
 import unicodedata
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -33,3 +34,16 @@ def sample_of(images: Mapping[str, int], shown: int = 3) -> str:
     if len(images) > shown:
         first.append("...")
     return f"{len(images):,} {'person' if len(images) == 1 else 'people'} ({', '.join(first)})"
+
+
+def turns(people: np.ndarray, priority: np.ndarray) -> np.ndarray:
+    """Each row's place, from 0, among its person's rows in order of priority."""
+    order = np.lexsort((priority, people))
+    places = np.empty(len(people), int)
+    places[order] = np.arange(len(people)) - np.searchsorted(people[order], people[order])
+    return places
+
+
+def hash_of(label: str) -> int:
+    """64 bits that stand for a person in choices that must be the same every night."""
+    return int(hashlib.sha256(canonical(label).encode(errors="surrogatepass")).hexdigest()[:16], 16)

@@ -8,8 +8,11 @@ import numpy as np
 
 from gaborflow.errors import InputError
 from gaborflow.features.registration import Registration
+from gaborflow.features.summaries import Detail, RowProfile
 from gaborflow.numerics.engine import spans
 from gaborflow.numerics.mirror import subspaces
+from gaborflow.numerics.remainder import WithRemainder
+from gaborflow.search.distances import unit
 from gaborflow.search.neighbours import Nearest, nearest_people
 
 
@@ -54,9 +57,16 @@ class MirroredBasis:
             raise InputError(f"these components are not for rows of {rows.shape[1]} values")
         even, odd = (half(rows) for half in subspaces(self.permutation))
         even -= self.mean
-        return np.hstack([even @ self.even, odd @ self.odd]).take(
-            np.argsort(np.argsort(-self.signs, kind="stable")), axis=1
-        )
+        return self.of_halves(even, odd)
+
+    def of_halves(self, even: np.ndarray, odd: np.ndarray) -> np.ndarray:
+        """From the centred even coordinates and the odd ones."""
+        places = np.argsort(np.argsort(-self.signs, kind="stable"))
+        return np.hstack([even @ self.even, odd @ self.odd]).take(places, axis=1)
+
+    def views(self, rows: np.ndarray) -> np.ndarray:
+        reduced = self(rows)
+        return np.stack([reduced, reduced * self.signs])
 
 
 @dataclass(frozen=True)
@@ -127,13 +137,6 @@ class Geodesic(Anchored):
         return (self.mean_square - paths**2) / 2 @ self.targets
 
 
-MAPS: dict[str, type[Map]] = {
-    kind.__name__: kind
-    for kind in (Registration, Linear, Basis, MirroredBasis, Standardise, Reconstruction, Diffusion, Geodesic)
-}
-"""The maps that a model file may name."""
-
-
 @dataclass(frozen=True)
 class Chain:
     """Several maps, one after another."""
@@ -146,12 +149,10 @@ class Chain:
         return flat.reshape(*rows.shape[:-1], -1)
 
     def views(self, rows: np.ndarray) -> np.ndarray:
-        """(views, N, k): the rows mapped, and then their mirror images too if a mirrored basis is among the maps."""
+        """(views, N, k): the rows mapped, and then their mirror images too if one of the maps knows those."""
         views = rows[None]
         for step in self.maps:
-            views = Chain((step,))(views)
-            if isinstance(step, MirroredBasis):
-                views = np.concatenate([views, views * step.signs])
+            views = step.views(views[0]) if hasattr(step, "views") else Chain((step,))(views)
         return views
 
     def __add__(self, other: "Chain") -> "Chain":
@@ -166,6 +167,65 @@ class Chain:
             else:
                 maps.append(step)
         return Chain(tuple(maps))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Some consecutive columns."""
+
+    bounds: np.ndarray  # (2,)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(rows[:, self.bounds[0] : self.bounds[1]])
+
+
+@dataclass(frozen=True)
+class Joined:
+    """A map for each stretch of columns, with the results side by side."""
+
+    bounds: np.ndarray  # where each stretch starts, and where the last ends
+    maps: tuple[Map, ...]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        stretches = np.split(rows, self.bounds[1:-1], axis=1)
+        return np.hstack([step(np.ascontiguousarray(some)) for step, some in zip(self.maps, stretches, strict=True)])
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Several embeddings side by side, scaled so that the cosine of the whole is the weighted mean of theirs."""
+
+    chains: tuple[Chain, ...]
+    weights: np.ndarray  # they sum to 1
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self.views(rows)[0]
+
+    def views(self, rows: np.ndarray) -> np.ndarray:
+        parts = [unit(chain.views(rows)) * root for chain, root in zip(self.chains, np.sqrt(self.weights), strict=True)]
+        count = max(map(len, parts))
+        return np.concatenate([np.broadcast_to(part, (count, *part.shape[1:])) for part in parts], axis=2)
+
+
+MAPS: dict[str, type[Map]] = {
+    "Basis": Basis,
+    "Blend": Blend,
+    "Chain": Chain,
+    "Columns": Columns,
+    "Detail": Detail,
+    "Diffusion": Diffusion,
+    "Geodesic": Geodesic,
+    "Joined": Joined,
+    "Linear": Linear,
+    "MirroredBasis": MirroredBasis,
+    "Reconstruction": Reconstruction,
+    "Registration": Registration,
+    "RowProfile": RowProfile,
+    "Standardise": Standardise,
+    "WithRemainder": WithRemainder,
+}
+"""The maps that a model file may name. A name fixes the map's fields, its constants and what it computes for good:
+a map that computes anything else takes a new name."""
 
 
 def reconstruction_weights(offsets: np.ndarray, regularisation: float) -> np.ndarray:

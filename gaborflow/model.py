@@ -1,222 +1,253 @@
-"""A trained recogniser, and its file."""
+"""A trained recogniser."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaborflow.archive import pack_chain, read_archive, unpack_chain, write_archive
 from gaborflow.errors import InputError
-from gaborflow.faces.decoding import OpenPicture
-from gaborflow.faces.framing import Eyes, check_content, frame, read_frame
-from gaborflow.features.kinds import FEATURES, Features
-from gaborflow.labels import canonical, number_people
+from gaborflow.faces.decoding import OpenPicture, Picture, as_pictures
+from gaborflow.faces.detection import Box, Detection
+from gaborflow.faces.finder import NO_FACE, FaceFinder
+from gaborflow.faces.framing import Eyes
+from gaborflow.features.kinds import FEATURES
+from gaborflow.features.views import Frames, Views
+from gaborflow.labels import canonical
 from gaborflow.maps import Chain
 from gaborflow.numerics.engine import Threads, spans
-from gaborflow.rows import Rows
-from gaborflow.search.distances import exact
-from gaborflow.search.matching import Matching
-from gaborflow.search.neighbours import nearest_people
-from gaborflow.search.thresholds import (
-    Calibration,
-    HoldOut,
-    pack_calibration,
-    pack_hold_out,
-    unpack_calibration,
-    unpack_hold_out,
-)
+from gaborflow.search.gallery import Gallery, Images
+from gaborflow.search.norms import ODD, Norms, both_odd, reason_for
+from gaborflow.search.thresholds import Calibration, HoldOut
 
-MODEL_FORMAT = 1
 PROBE_BATCH = 512
-
-Picture = np.ndarray | str | PathLike[str]
+STRANGER = "a stranger"
+UNDECIDED = "undecided"
+HUB = 0.7  # without a cohort, a match must be nearer than this share of its image's distance from the mean face
 
 
 class Match(NamedTuple):
     label: str
     distance: float
+    image: str | None = None  # the person's nearest gallery image
 
 
 class Identity(NamedTuple):
-    """Who a probe is (None for a stranger), and the nearest people either way, nearest first."""
+    """Who a face is, or why it has no name, and the nearest people either way, nearest first."""
 
     label: str | None
     matches: list[Match]
+    reason: str | None = None  # "a stranger", "no face was found", or "undecided: " and why
+    box: Box | None = None  # None for a crop
+    picture: int = 0  # which of the pictures it is in
 
 
 class Verdict(NamedTuple):
-    """Whether two images show one person. Without a threshold, `same` is None."""
+    """Whether two pictures show one person. `same` is None where the model cannot judge."""
 
     same: bool | None
-    distance: float
+    distance: float | None
     threshold: float | None
+    reason: str | None = None  # why not
+
+
+class Sighting(NamedTuple):
+    """One face in a picture, as the model takes it in."""
+
+    frames: Frames
+    box: Box | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Features, an embedding, and a gallery of known people."""
+    """A way to find and describe faces, and a gallery of known people."""
 
     recipe: Mapping[str, Any]  # every setting, by table
-    aligned: bool  # it was trained on faces aligned by their eyes, so probes need eyes too
+    aligned: bool  # its faces are aligned by their eyes, which the finder finds or else the caller gives
+    finder: FaceFinder | None
     embedding: Chain
-    gallery: Rows  # (G, k)
-    labels: tuple[str, ...]
-    people: np.ndarray  # (G,) indices into labels
-    keys: np.ndarray  # (G,) each image's content key
-    fitted: int  # the gallery's first rows took part in the fit; the rest were enrolled since
-    calibration: Calibration | None
-    spread: float  # the calibration's unit of distance
+    gallery: Gallery
+    calibration: Calibration | None  # None, like `norms`, only in some models of format 1
+    norms: Norms | None
+    hold_out: HoldOut | None
     provenance: Mapping[str, Any]
-    hold_out: HoldOut | None = None
 
     @classmethod
     def load(cls, path: str | PathLike[str], name: str | None = None) -> "Model":
         """Open a model file, after checking its checksums. The gallery stays memory-mapped."""
-        meta, arrays = read_archive(Path(path), name)
-        if meta.get("format") != MODEL_FORMAT:
-            raise InputError(
-                f"{name or path} has model format {meta.get('format')}, "
-                f"and this gaborflow reads format {MODEL_FORMAT}: upgrade gaborflow"
-            )
-        return cls(
-            **{key: meta[key] for key in ("recipe", "aligned", "fitted", "spread", "provenance")},
-            labels=tuple(meta["labels"]),
-            embedding=unpack_chain(arrays),
-            gallery=Rows.of(arrays["gallery"]),
-            people=arrays["people"],
-            keys=arrays["keys"],
-            calibration=unpack_calibration(arrays),
-            hold_out=unpack_hold_out(arrays),
-        )
+        from gaborflow.model_file import load
+
+        return load(path, name or str(path))
 
     def save(self, path: str | PathLike[str]) -> None:
-        names = ("recipe", "aligned", "fitted", "spread", "provenance", "labels")
-        arrays = (
-            pack_chain(self.embedding) | pack_calibration(self.calibration) | {"people": self.people, "keys": self.keys}
-        )
-        meta = {"format": MODEL_FORMAT} | {name: getattr(self, name) for name in names}
-        write_archive(Path(path), meta, {**arrays, **pack_hold_out(self.hold_out), "gallery": self.gallery})
+        from gaborflow.model_file import save
+
+        save(self, path)
 
     def __repr__(self) -> str:
         return f"<Model of {len(self.labels)} people in {len(self.gallery)} images>"
 
-    @cached_property
-    def features(self) -> Features:
-        return FEATURES[self.recipe["features"]["kind"]].parse(self.recipe["features"])
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.gallery.labels
 
     @cached_property
-    def matching(self) -> Matching:
-        return Matching.of(self.recipe)
+    def views(self) -> Views:
+        features = self.recipe["features"]
+        return Views.of(FEATURES[features["kind"]].parse(features), self.recipe["views"])
 
     @cached_property
     def threshold(self) -> float | None:
         """The distance beyond which a probe is a stranger, for the gallery as it now is."""
         if not self.calibration or (rate := self.recipe["match"]["false_accept"]) == 1:
             return None
-        return self.spread * self.calibration.gallery_threshold(rate, self.fitted, len(self.gallery) - self.fitted)
+        return self.calibration.gallery_threshold(rate, *np.split(self.gallery.people, [self.gallery.fitted]))
 
     @cached_property
     def pair_threshold(self) -> float | None:
         if not self.calibration or (rate := self.recipe["match"]["false_accept"]) == 1:
             return None
-        return self.spread * self.calibration.pair_threshold(rate)
+        return self.calibration.pair_threshold(rate)
 
     def identify(
         self, images: Picture | Iterable[Picture], top: int = 5, eyes: Sequence[Eyes] | None = None
     ) -> list[Identity]:
-        """Name each of some grey (h, w) arrays or image files, or a single one."""
-        frames, engine = self.frames(images, eyes), Threads()
-        batches = [frames[span] for span in probe_batches(len(frames), engine.slots)]
-        return [each for found in engine.map(partial(self.identify_frames, top=top), batches) for each in found]
+        """Name each face in one picture or many. Every picture gives at least one answer, and a crop exactly one."""
+        pictures, engine = self._with_eyes(as_pictures(images), eyes), Threads()
+        batches = [pictures[span] for span in probe_batches(len(pictures), engine.slots)]
+        return [each for found in engine.map(partial(self._identify_batch, top), batches) for each in found]
+
+    def _identify_batch(self, top: int, pictures: list[tuple[int, Picture, Eyes | None]]) -> list[Identity]:
+        answers = self.identify_seen([self._look_at(*each) for each in pictures], top)
+        return [
+            each._replace(picture=number)
+            for (number, _, _), found in zip(pictures, answers, strict=True)
+            for each in found
+        ]
 
     def verify(self, first: Picture, second: Picture, eyes: Sequence[Eyes] | None = None) -> Verdict:
-        """Decide whether two images show the same person, who need not be in the gallery."""
-        return self.verify_frames(self.frames([first, second], eyes))
+        """Decide whether two pictures' most prominent faces are one person, who need not be in the gallery."""
+        return self.verify_seen(*(self._look_at(*each) for each in self._with_eyes([first, second], eyes)))
 
-    def frames(self, images: Picture | Iterable[Picture], eyes: Sequence[Eyes] | None = None) -> np.ndarray:
-        """(N, h, w) frames, made as the training images' were."""
-        single = isinstance(images, str | PathLike) or (isinstance(images, np.ndarray) and images.ndim == 2)
-        pictures: list[Any] = [images] if single else list(images)  # type: ignore[arg-type]
-        if self.aligned and (eyes is None or len(eyes) != len(pictures)):
+    def _with_eyes(
+        self, pictures: list[Picture], eyes: Sequence[Eyes] | None
+    ) -> list[tuple[int, Picture, Eyes | None]]:
+        if eyes is not None and not self.aligned:
+            raise InputError("this model takes each image as a crop, so eye centres would have no effect")
+        if eyes is not None and len(eyes) != len(pictures):
+            raise InputError(f"give eye centres once for each image, not {len(eyes)} times for {len(pictures)}")
+        return [(n, picture, None if eyes is None else Eyes(*eyes[n])) for n, picture in enumerate(pictures)]
+
+    def _look_at(self, number: int, picture: Picture, eyes: Eyes | None) -> list[Sighting]:
+        try:
+            return self.look(OpenPicture(picture), eyes)
+        except InputError as error:
+            raise InputError(f"image {number}: {error}") from None
+
+    def look(self, picture: OpenPicture, eyes: Eyes | None = None) -> list[Sighting]:
+        """A picture's faces, the most prominent first. Given eyes take the place of the finder."""
+        if not self.aligned:
+            return [Sighting(frames, None) for frames in self.views.read(picture, [None])]
+        if eyes:
+            centres = [eyes]
+        elif self.finder:
+            centres = [face.eyes for face in self.finder.find(picture)]
+        else:
             raise InputError("this model was trained on faces aligned by their eyes: give eye centres for each image")
-        framing = self.features.framing
-        frames = np.empty((len(pictures), *framing[:2]), np.float32)
-        for n, picture in enumerate(pictures):
-            centres = Eyes(*eyes[n]) if self.aligned and eyes is not None else None
-            try:
-                if isinstance(picture, str | PathLike):
-                    frames[n] = check_content(read_frame(OpenPicture(Path(picture).read_bytes()), framing, centres))
-                elif np.ndim(picture) == 2 and np.shape(picture)[1] <= 4:
-                    raise InputError("this looks like colour: convert it to grey, or pass the file's path")
-                else:
-                    frames[n] = check_content(frame(np.asarray(picture), framing, centres))
-            except InputError as error:
-                raise InputError(f"image {n}: {error}") from None
-        return frames
+        faces = zip(self.views.read(picture, centres), centres, strict=True)
+        return [Sighting(frames, Detection.at(each).box(picture.size)) for frames, each in faces]
 
-    def embed(self, frames: np.ndarray) -> np.ndarray:
-        """(views, N, k) embeddings. The first view is the image as it is."""
-        return self.matching.embed(self.embedding, self.features.extract(frames))
+    def features_of(self, faces: Sequence[Sighting]) -> np.ndarray:
+        return self.views.extract([face.frames for face in faces])
 
-    def identify_frames(self, frames: np.ndarray, top: int = 5) -> list[Identity]:
-        return self.search(self.embed(frames), top)
+    def identify_seen(self, pictures: Sequence[Sequence[Sighting]], top: int = 5) -> list[list[Identity]]:
+        """The answers for each picture's faces, or the one that says it has none."""
+        found = iter(self.search(self.features_of([face for faces in pictures for face in faces]), top))
+        return [
+            [next(found)._replace(box=face.box) for face in faces] or [Identity(None, [], NO_FACE)]
+            for faces in pictures
+        ]
 
-    def verify_frames(self, frames: np.ndarray) -> Verdict:
-        embedded = self.embed(frames)
-        distance = float(self.matching.between(embedded[:, 0], embedded[:, 1]))
-        threshold = self.pair_threshold
-        return Verdict(None if threshold is None else distance <= threshold, distance, threshold)
-
-    def search(self, probes: np.ndarray, top: int = 5) -> list[Identity]:
-        """Match (views, N, k) embeddings against the gallery."""
+    def search(self, features: np.ndarray, top: int = 5) -> list[Identity]:
+        """Name the faces with these (N, width) features."""
         if top < 1:
             raise InputError(f"top must be at least 1, not {top}")
-        metric, identities = self.matching.metric, []
-        index = nearest_people(probes, self.gallery, self.people, metric, min(top, len(self.labels))).index
-        distances = np.array([exact(probes, self.gallery.take(column), metric).min(axis=0) for column in index.T]).T
-        for people, row in zip(self.people[index].tolist(), distances.tolist(), strict=True):
+        if not len(features):
+            return []
+        gallery, identities = self.gallery, []
+        found = gallery.search(self.embedding.views(features), top)
+        departures = self.norms.departures(features) if self.norms else np.zeros((len(features), 1))
+        for rows, distances, departure in zip(found.rows.tolist(), found.distances.tolist(), departures, strict=True):
             matches = [
-                Match(self.labels[person], distance) for distance, person in sorted(zip(row, people, strict=True))
+                Match(gallery.labels[gallery.people[row]], distance, gallery.images.name(row))
+                for row, distance in zip(rows, distances, strict=True)
             ]
-            known = self.threshold is None or matches[0].distance <= self.threshold
-            identities.append(Identity(matches[0].label if known else None, matches))
+            reason = self._why_no_name(rows[0], distances[0], departure)
+            identities.append(Identity(None if reason else matches[0].label, matches, reason))
         return identities
 
-    def enrolling(self, labels: Sequence[str], keys: Sequence[str], frames: np.ndarray) -> "Model":
-        """A copy whose gallery also holds these images. Nothing is refitted."""
-        names, people = number_people([*self.labels, *labels])
-        return replace(
-            self,
-            gallery=self.gallery + Rows.of(self.embed(frames)[0]),
-            labels=names,
-            people=np.concatenate([people[self.people], people[len(self.labels) :]]),
-            keys=np.concatenate([self.keys, np.array(keys, "S")]),
-        )
+    def _why_no_name(self, row: int, distance: float, departure: np.ndarray) -> str | None:
+        if self.threshold is None:
+            return None
+        near = distance <= self.threshold and not self._is_a_hub(row, distance)
+        if not self.norms:
+            return None if near else STRANGER
+        oddness = float(departure.max())
+        if near and not both_odd(oddness, self.gallery.images.oddness[row]) and not self.norms.is_no_face(departure):
+            return None
+        return f"{UNDECIDED}: {reason_for(departure)}" if near or oddness >= ODD else STRANGER
+
+    def _is_a_hub(self, row: int, distance: float) -> bool:
+        """A fit can put someone beside the mean face, which is where it also puts the faces that it does not know."""
+        if self.gallery.metric == "cosine" or not self.norms or len(self.labels) < 3:
+            return False
+        return distance > HUB * self.gallery.distance_from_mean(row)
+
+    def verify_seen(self, first: Sequence[Sighting], second: Sequence[Sighting]) -> Verdict:
+        threshold = self.pair_threshold
+        if not (first and second):
+            return Verdict(None, None, threshold, f"{NO_FACE} in the {'second' if first else 'first'} picture")
+        features = self.features_of([first[0], second[0]])
+        embedded = self.embedding.views(features)
+        distance = float(self.gallery.between(embedded[:, :1], embedded[:, 1:])[0])
+        if threshold is None:
+            return Verdict(None, distance, None, "this model has no threshold")
+        if self.norms:
+            departures = self.norms.departures(features)
+            oddness = departures.max(axis=1)
+            doubt = both_odd(*oddness) if distance <= threshold else oddness.max() >= ODD
+            if doubt or any(map(self.norms.is_no_face, departures)):
+                which = ("first", "second")[oddness.argmax()]
+                return Verdict(
+                    None, distance, threshold, f"the {which} picture: {reason_for(departures[oddness.argmax()])}"
+                )
+        return Verdict(distance <= threshold, distance, threshold)
+
+    def objections(self, features: np.ndarray) -> list[str | None]:
+        """For each face, why it would draw others of its kind to its name if it were enrolled."""
+        if not self.norms:
+            return [None] * len(features)
+        return [reason_for(each) if each.max() >= ODD else None for each in self.norms.departures(features)]
+
+    def enrolling(
+        self, features: np.ndarray, labels: Sequence[str], keys: Sequence[str], names: Sequence[str]
+    ) -> "Model":
+        """A copy whose gallery also holds these faces. Nothing is refitted."""
+        images = Images.of(keys, names, self.norms.oddness(features) if self.norms else None)
+        return replace(self, gallery=self.gallery.adding(self.embedding(features), labels, images))
 
     def without(self, labels: Iterable[str]) -> "Model":
         """A copy whose gallery lacks these people."""
         gone = {canonical(label) for label in labels}
         stays = np.array([canonical(label) not in gone for label in self.labels], bool)
-        return self._keeping(np.flatnonzero(stays[self.people]))
+        return replace(self, gallery=self.gallery.keeping(np.flatnonzero(stays[self.gallery.people])))
 
     def without_images(self, keys: Iterable[str]) -> "Model":
         """A copy whose gallery lacks these images, and anyone who has no other."""
-        return self._keeping(np.flatnonzero(~np.isin(self.keys, np.array(list(keys), "S"))))
-
-    def _keeping(self, kept: np.ndarray) -> "Model":
-        stays = np.bincount(self.people[kept], minlength=len(self.labels)) > 0
-        return replace(
-            self,
-            gallery=self.gallery.select(kept),
-            labels=tuple(label for label, stay in zip(self.labels, stays, strict=True) if stay),
-            people=(np.cumsum(stays) - 1)[self.people[kept]],
-            keys=self.keys[kept],
-            fitted=int(np.sum(kept < self.fitted)),
-        )
+        stays = ~np.isin(self.gallery.images.keys, np.array(list(keys), "S"))
+        return replace(self, gallery=self.gallery.keeping(np.flatnonzero(stays)))
 
 
 def probe_batches(count: int, slots: int) -> list[slice]:

@@ -12,10 +12,13 @@ import numpy as np
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from gaborflow.errors import InputError
-from gaborflow.features.kinds import FEATURES, Features
+from gaborflow.features.kinds import FEATURES, Features, Size
+from gaborflow.features.views import Views
 from gaborflow.methods import METHODS, Method
-from gaborflow.search.matching import Matching
+from gaborflow.search.distances import Metric
 from gaborflow.settings import Settings, suggestion
+
+FEWEST_PEOPLE = 3
 
 _KINDS: dict[str, tuple[str, Mapping[str, type[Settings]]]] = {
     "features": ("kind", FEATURES),
@@ -27,9 +30,25 @@ class Pca(Settings):
     components: int = Field(default=1024, ge=2, le=8192)
 
 
+class View(Settings):
+    """Another window on an aligned face, with the same kind of features. They join the main ones before PCA."""
+
+    size: Size
+    eye_level: float = Field(ge=0, le=1)
+    eye_span: float = Field(ge=0.05, le=1)
+
+
 class MatchSettings(Settings):
     distance: Literal["l1", "l2", "cosine", "mahalanobis-cosine"] = "cosine"
     false_accept: float = Field(default=0.01, gt=0, le=1)
+    cohort: bool = False  # cosine distances are to people, and relative to other faces
+    profile: float = Field(
+        default=0.0, ge=0, le=10
+    )  # with a cohort, the most weight of the view that bears a turned head
+
+    @property
+    def metric(self) -> Metric:
+        return "cosine" if self.distance == "mahalanobis-cosine" else self.distance
 
 
 class Recipe(Settings):
@@ -37,6 +56,8 @@ class Recipe(Settings):
 
     mirror: bool = False  # every image also counts as its mirror image
     registration: bool = False  # features are warped onto the mean face's before PCA
+    balance: bool = False  # someone with very many images does not outweigh the others in the fit
+    views: tuple[View, ...] = Field(default=(), max_length=8)
     features: SerializeAsAny[Features]
     pca: Pca = Field(default_factory=Pca)
     projection: SerializeAsAny[Method]
@@ -65,14 +86,40 @@ class Recipe(Settings):
             raise ValueError(f"projection.components must be from 1 to pca.components, which is {self.pca.components}")
         return self
 
+    def sized(self, first: tuple[int, int]) -> "Recipe":
+        """Features with no size of their own take the first image's (height, width)."""
+        if self.features.size:
+            return self
+        try:
+            return self.model_copy(
+                update={"features": self.features.parse(self.features.model_dump() | {"size": first})}
+            )
+        except InputError:
+            raise InputError(
+                f"the first image is {first[1]} × {first[0]}, too small or large: set features.size"
+            ) from None
+
+    def learns_from(self, people: int) -> bool:
+        """One or two people show nothing of what tells people apart, so a recipe with a cohort learns nothing."""
+        return people >= FEWEST_PEOPLE or not self.normalises
+
+    def for_faces(self, aligned: bool) -> "Recipe":
+        """A crop is one window, so the other views need eyes."""
+        return self if aligned else self.model_copy(update={"views": ()})
+
     @property
-    def matching(self) -> Matching:
-        return Matching.of(self.model_dump(include={"match"}))
+    def stored_views(self) -> Views:
+        return Views.of(self.features, (view.model_dump() for view in self.views))
 
     @property
     def permutation(self) -> np.ndarray | None:
         """With `mirror`, what takes an image's features to its mirror image's."""
-        return self.features.mirror() if self.mirror else None
+        return self.stored_views.mirror() if self.mirror else None
+
+    @property
+    def normalises(self) -> bool:
+        """Whether distances are relative to a cohort."""
+        return self.match.cohort and self.match.distance == "cosine" and self.reduces
 
     @property
     def reduces(self) -> bool:
@@ -133,5 +180,11 @@ def as_toml(recipe: Recipe) -> str:
     for name, value in recipe.model_dump().items():
         lines += ["", f"[{name}]"] if isinstance(value, dict) else []
         for key, each in value.items() if isinstance(value, dict) else [(name, value)]:
-            lines.append(f"# {key} is chosen to suit the data" if each is None else f"{key} = {json.dumps(each)}")
+            lines.append(f"# {key} is chosen to suit the data" if each is None else f"{key} = {_toml(each)}")
     return "\n".join(lines) + "\n"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + " }"
+    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, tuple) else json.dumps(value)

@@ -24,6 +24,7 @@ os.environ |= {
     "PREFECT_HOME": _HOME.name,
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "DO_NOT_TRACK": "1",
+    "HF_HUB_OFFLINE": "1",
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_ACCESS_KEY_ID": "dummy-access-key",
     "AWS_SECRET_ACCESS_KEY": "dummy-secret-key",

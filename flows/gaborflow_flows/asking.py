@@ -1,29 +1,40 @@
 """Asking a model about its gallery, and about a catalog's faces, whatever features the run itself uses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
-import numpy as np
-
+from gaborflow.errors import InputError
+from gaborflow.faces.decoding import OpenPicture
+from gaborflow.faces.finder import NO_FACE
 from gaborflow.labels import canonical
-from gaborflow.model import Identity, Model, probe_batches
+from gaborflow.model import Identity, Model, Sighting, probe_batches
 from gaborflow.numerics.engine import Threads
 from gaborflow_storage.sources.catalog import Face
-from gaborflow_storage.sources.entries import Skipped, frames_from
+from gaborflow_storage.sources.entries import Entry, Skipped, Unusable, fetch
 
 
 def filed_in(model: Model) -> list[tuple[str, str]]:
     """The image key and the canonical label of each row of a gallery."""
-    people = [canonical(label) for label in model.labels]
-    return [(key.decode(), people[n]) for key, n in zip(model.keys.tolist(), model.people.tolist(), strict=True)]
+    people, gallery = [canonical(label) for label in model.labels], model.gallery
+    rows = zip(gallery.images.keys.tolist(), gallery.people.tolist(), strict=True)
+    return [(key.decode(), people[n]) for key, n in rows]
 
 
-def read_faces(model: Model, faces: Sequence[Face]) -> list[np.ndarray | Skipped]:
-    """Each face as the model takes it in, or why it cannot."""
-    entries = [face.entry if model.aligned else face.entry._replace(eyes=None) for face in faces]
+def look_at(model: Model, entries: Sequence[Entry]) -> Iterator[list[Sighting] | Skipped]:
+    """Each image's faces, or why it cannot be used."""
+    for entry, read in zip(entries, fetch(entries), strict=True):
+        try:
+            yield model.look(OpenPicture(read()), entry.eyes)
+        except InputError as error:
+            yield Skipped.because(entry.path, error)
+
+
+def read_faces(model: Model, faces: Sequence[Face]) -> list[Sighting | Skipped]:
+    """Each face as the model takes it in, or why it cannot. Without eyes it is its picture's most prominent."""
+    seen = zip(faces, look_at(model, [face.entry for face in faces]), strict=True)
     return [
-        Skipped(entry.path, "it has no eye centres") if model.aligned and not entry.eyes else frame
-        for entry, frame in zip(entries, frames_from(entries, model.features.framing), strict=True)
+        each if isinstance(each, Skipped) else each[0] if each else Unusable(face.entry.path, NO_FACE)
+        for face, each in seen
     ]
 
 
@@ -36,6 +47,5 @@ def ask(model: Model, faces: Sequence[Face], top: int = 1) -> list[Identity | No
 
 def _ask_batch(model: Model, top: int, faces: Sequence[Face]) -> list[Identity | None]:
     read = read_faces(model, faces)
-    frames = [frame for frame in read if not isinstance(frame, Skipped)]
-    answers = iter(model.identify_frames(np.stack(frames), top) if frames else [])
-    return [None if isinstance(frame, Skipped) else next(answers) for frame in read]
+    answers = iter(model.search(model.features_of([each for each in read if isinstance(each, Sighting)]), top))
+    return [next(answers) if isinstance(each, Sighting) else None for each in read]

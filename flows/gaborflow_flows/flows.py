@@ -18,7 +18,7 @@ from prefect.states import Completed, Failed, State
 from gaborflow.errors import GaborflowError
 from gaborflow_flows import training
 from gaborflow_flows.jobs import EvaluateJob, ExtractJob, TrainJob
-from gaborflow_flows.operations.comparison import COLUMNS
+from gaborflow_flows.operations.comparison import table_of
 from gaborflow_flows.operations.evaluate import evaluate_recipes
 from gaborflow_flows.operations.extract import extract_only
 from gaborflow_flows.promotion.rule import listed
@@ -88,8 +88,8 @@ def evaluate(job: EvaluateJob) -> Any:
         result = evaluate_recipes(job, StageTasks())
     except GaborflowError as error:
         return _failed(error)
-    columns = [column.removeprefix(">") for column in COLUMNS]
-    rows = [score.cells() for score in result.results]
+    titles, rows = table_of(result.results)
+    columns = [title.removeprefix(">") for title in titles]
     _leave_table("gaborflow-evaluation", f"Protocol {job.protocol.partition(':')[0]}", columns, rows)
     return Completed(data=result)
 

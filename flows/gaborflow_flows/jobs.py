@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from gaborflow.errors import InputError
 from gaborflow.evaluation.protocols import Protocol
+from gaborflow.faces.selection import check_detector
 from gaborflow.recipe import Recipe, load_recipe
 from gaborflow.settings import Settings
 from gaborflow_storage.files import files_at
@@ -16,6 +17,10 @@ from gaborflow_storage.sources.listing import Source, check_options
 from gaborflow_storage.workspace.layout import DEFAULT_WORKSPACE, Stacks
 
 Data = Annotated[Source, BeforeValidator(lambda data: {"location": data} if isinstance(data, str) else data)]
+
+
+def _detector(name: str) -> str:
+    return absolute(name) if check_detector(name).lower().endswith(".onnx") else name
 
 
 class Job(Settings):
@@ -27,6 +32,12 @@ class Job(Settings):
 class DataJob(Job):
     data: Data
     overrides: tuple[str, ...] = ()  # KEY=VALUE
+    detector: Annotated[str, AfterValidator(_detector)] = "auto"
+
+    @property
+    def finding(self) -> str:
+        """The detector's setting. Asking for no alignment asks for crops."""
+        return "none" if self.detector == "auto" and not self.data.align else self.detector
 
     def sources(self) -> list[Source]:
         """Everything that the job reads, with its data first."""
@@ -53,16 +64,18 @@ class ExtractJob(DataJob):
 
 
 class TrainJob(ExtractJob):
+    background: Data | None = None  # other people's faces
     validation: Data | None = None
     force: bool = False  # promote a candidate that would be refused
     tidy: bool = False  # run gc afterwards, as scheduled runs do
 
     def sources(self) -> list[Source]:
-        return [self.data, self.validation] if self.validation else [self.data]
+        return [source for source in (self.data, self.background, self.validation) if source]
 
 
 class EvaluateJob(DataJob):
     recipes: tuple[str, ...] = Field(default=("default",), min_length=1)
+    background: Data | None = None
     protocol: str = "kfold:5"
     sweeps: tuple[str, ...] = ()  # KEY=A,B,C
     seed: int = Field(default=0, ge=0)
@@ -88,7 +101,7 @@ class EvaluateJob(DataJob):
 
     def sources(self) -> list[Source]:
         path = Protocol.parse(self.protocol).path
-        return [self.data, self.data.at(path)] if path else [self.data]
+        return [source for source in (self.data, self.background, path and self.data.at(path)) if source]
 
     def check(self) -> None:
         self.variants()

@@ -7,11 +7,13 @@ from pathlib import Path
 from gaborflow.errors import GaborflowError, InputError
 from gaborflow.labels import number_people
 from gaborflow.recipe import Recipe
+from gaborflow.training import check_trainable
 from gaborflow_flows.jobs import TrainJob
 from gaborflow_flows.runtime.run import Run, Runner, StageReport, directly, recording_failure, running
 from gaborflow_flows.stages.calibrate import calibrate
-from gaborflow_flows.stages.catalog import list_images, sized
+from gaborflow_flows.stages.catalog import list_background, list_images, recipe_for
 from gaborflow_flows.stages.extract import extract
+from gaborflow_flows.stages.faces import check_alignment, choose_detector, find_faces
 from gaborflow_flows.stages.gallery import Plan, build
 from gaborflow_flows.stages.pca import reduce
 from gaborflow_flows.stages.projection import project
@@ -20,7 +22,6 @@ from gaborflow_storage.keys import digest
 from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.sources.entries import Skipped
 from gaborflow_storage.workspace.catalogs import enrolled_faces
-from gaborflow_storage.workspace.erasure import trim_memo
 from gaborflow_storage.workspace.gc import collect
 from gaborflow_storage.workspace.people import Roster
 
@@ -40,8 +41,11 @@ class TrainResult:
     dropped: list[str]
     renamed: dict[str, str]  # from the old name to the new
     labels: str  # the rule
-    conflicts: list[list[str]]  # the same pixels under several labels
+    conflicts: list[list[str]]  # the same picture under several labels
     calibrated: bool
+    detector: str  # "none" where no faces had to be found
+    rank1: float | None  # in percent, of the images that were set aside in turn
+    named: float | None  # of those, the percent that got their right name
     stages: list[StageReport]
 
 
@@ -61,17 +65,14 @@ def train(job: TrainJob, runner: Runner = directly) -> TrainResult:
     with recording_failure(job.workspace):
         recipe = job.load_recipe()
     source = {"url": job.data.url} | job.data.model_dump(include={"label_pattern", "only"})
-    plan = Plan(recipe, job.recipe, source, job.stacks, job.data.strict, job.force, _request(job))
-    with running(job, "train", runner, [data.url for data in (job.data, job.validation) if data]) as run:
+    plan = Plan(recipe, job.recipe, source, job.stacks, job.data.strict, job.force, _request(job), detector=job.finding)
+    with running(job, "train", runner, [data.url for data in job.sources()]) as run:
 
         def stages() -> TrainResult:
             catalog = list_images(run, job.data, "required" if recipe.projection.labelled else "optional")
-            trim_memo(run.workspace, job.data.url, catalog, run.cluster)
-            held_out = job.validation and job.validation.model_copy(update={"align": catalog.aligned})
-            validation = list_images(run, held_out) if held_out else None
-            if held_out and validation:
-                trim_memo(run.workspace, held_out.url, validation, run.cluster)
-            return fit_and_promote(run, catalog, plan, validation)
+            background = list_background(run, job.background, catalog) if job.background else None
+            validation = list_images(run, job.validation) if job.validation else None
+            return fit_and_promote(run, catalog, plan, background, validation)
 
         try:
             result = run.healing(stages)
@@ -88,24 +89,31 @@ def train(job: TrainJob, runner: Runner = directly) -> TrainResult:
 def _request(job: TrainJob) -> str:
     """The recipe as the user gave it: its name, a file's content, and the options that change it."""
     content = [digest(Path(job.recipe).read_bytes())] if job.recipe.lower().endswith(".toml") else []
-    return " ".join([job.recipe, *content, *job.overrides, *([] if job.data.align else ["--no-align"])])
+    options = [] if job.data.align else ["--no-align"]
+    return " ".join([job.recipe, *content, *job.overrides, *options])
 
 
-def fit_and_promote(run: Run, catalog: Catalog, plan: Plan, validation: Catalog | None = None) -> TrainResult:
-    recipe = sized(plan.recipe, catalog)
-    plan, everyone = replace(plan, recipe=recipe), with_enrolled(run, catalog, recipe)
-    if validation and catalog.aligned and not validation.aligned:
-        raise InputError("the training set is aligned by eye centres, and the validation set has none")
+def fit_and_promote(
+    run: Run, catalog: Catalog, plan: Plan, background: Catalog | None = None, validation: Catalog | None = None
+) -> TrainResult:
+    others = [background] if background else []
+    detector = choose_detector(run, plan.detector, plan.source["url"], [catalog, *others])
+    check_alignment(catalog, [*others, *filter(None, [validation])], finds=detector is not None)
+    everyone = with_enrolled(Roster.read(run.workspace), catalog, finds=detector is not None)
+    check_people(everyone, plan.recipe)
 
-    dataset = extract(run, everyone, recipe.features, plan.stacks, plan.strict)
-    recipe.projection.check(dataset.people)
-    reduced = reduce(run, dataset, recipe)
-    projected = project(run, reduced, recipe)
-    calibrated = calibrate(run, reduced, projected, recipe)
-    candidate = build(run, reduced, projected, calibrated, plan)
+    found = find_faces(run, detector, plan.source["url"], [everyone, *others])
+    recipe = recipe_for(plan.recipe, found.catalogs[0].checked(plan.strict))
+    dataset = extract(run, found.catalogs[0], recipe.stored_views, plan.stacks, plan.strict)
+    others_features = extract(run, found.catalogs[1], recipe.stored_views, "none") if background else None
+    check_people(dataset.catalog, recipe)
+    fitting = reduce(run, recipe, dataset, others_features)
+    fitting = project(run, fitting)
+    fitting, calibrated = calibrate(run, fitting)
+    candidate = build(run, found, fitting, calibrated, plan)
     promotion = promote(run, candidate, dataset.catalog, validation, plan)
 
-    extracted = dataset.count_among(run.extracted)
+    extracted, tested = dataset.count_among(run.extracted), calibrated.hold_out
     return TrainResult(
         model=run.workspace.model(candidate.name),
         images=len(dataset),
@@ -122,25 +130,24 @@ def fit_and_promote(run: Run, catalog: Catalog, plan: Plan, validation: Catalog 
         labels=catalog.rule,
         conflicts=dataset.conflicts(),
         calibrated=candidate.calibrated,
+        detector=candidate.detector,
+        rank1=100 * float(tested.nearest.mean()) if tested else None,
+        named=100 * float(tested.named.mean()) if tested else None,
         stages=run.stages,
     )
 
 
-def with_enrolled(run: Run, catalog: Catalog, recipe: Recipe) -> Catalog:
-    """Add the enrolled images that the source lacks, and refuse a set that the method is not defined on."""
-    if enrolled := enrolled_faces(Roster.read(run.workspace), catalog.aligned):
-        known = {(face.key, face.person) for face in catalog.faces}
-        new = [face for face in enrolled if (face.key, face.person) not in known]
-        catalog = replace(catalog, faces=catalog.faces + new)
-    check_trainable(catalog, recipe)
-    return catalog
+def with_enrolled(roster: Roster, catalog: Catalog, finds: bool) -> Catalog:
+    """Add the enrolled images that the source lacks."""
+    if not (enrolled := enrolled_faces(roster, catalog.aligned or finds, finds)):
+        return catalog
+    known = {(face.key, face.person) for face in catalog.faces}
+    return replace(catalog, faces=catalog.faces + [face for face in enrolled if (face.key, face.person) not in known])
 
 
-def check_trainable(catalog: Catalog, recipe: Recipe) -> None:
-    labels, people = number_people(catalog.labels)
-    if recipe.projection.labelled and len(labels) < 2:
-        found = f"found only {labels[0]!r}" if labels else "found nobody"
-        raise InputError(f"training needs at least two people, and {found} (labels: {catalog.rule})")
-    if len(people) < 1 + recipe.reduces:
-        raise InputError(f"training needs at least two images, and found {len(people)}")
-    recipe.projection.check(people)
+def check_people(catalog: Catalog, recipe: Recipe) -> None:
+    """Refuse a set that the method is not defined on."""
+    try:
+        check_trainable(recipe, number_people(catalog.labels)[1])
+    except InputError as error:
+        raise InputError(f"{error} (labels: {catalog.rule})") from None

@@ -1,180 +1,210 @@
-"""Validation and calibration, from the same fits on part of the training set.
+"""A fit's threshold and its hold-out, from the same fit repeated on parts of its faces.
 
-Each fold leaves out a fifth of the people, as strangers, and a fifth of the other people's images, as probes.
-Both are chosen by hash, so they stay the same from night to night, and identical pictures stay together.
+Distances inside a training set are far too small to calibrate on, so each fold measures people whom it never saw.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from gaborflow.errors import InputError
-from gaborflow.evaluation.protocols import turns
-from gaborflow.fitting import Reduction, fit_basis, fit_projection, for_distance, renumber
+from gaborflow.evaluation.doubts import doubtful
+from gaborflow.evaluation.folds import REFIT_LIMIT, Fold, plan_folds
+from gaborflow.fitting import FAIR_SHARE, Faces, Fit, compacted
+from gaborflow.labels import hash_of, turns
 from gaborflow.maps import Chain
 from gaborflow.numerics.engine import SERIAL, Engine, spans
-from gaborflow.recipe import Recipe
+from gaborflow.recipe import load_recipe
 from gaborflow.rows import Rows
-from gaborflow.search.distances import Metric
-from gaborflow.search.matching import Matching
-from gaborflow.search.neighbours import distances_to_people, nearest_in_rows
-from gaborflow.search.thresholds import Calibration, HoldOut, Tail, spread
+from gaborflow.search.gallery import Gallery
+from gaborflow.search.thresholds import Calibration, HoldOut, Tail, rivals
 
-FOLDS = 5
-FEWEST_PEOPLE = 10  # with fewer, none is left out and there is no threshold
-ENOUGH_PEOPLE, ENOUGH_IMAGES = 25, 400  # strangers, after which no more folds are fitted
-MOST_WORK = 4000  # images times folds, after which FEWEST_PEOPLE strangers will do
-MOST_PROBES = 750  # of each kind, in a fold
+EXPONENT = 0.5  # a person with n images counts as √n rivals
 MOST_PAIRS = 20_000  # kept from a fold
-REFIT_LIMIT = 10_000  # up to this many images, a fold refits everything on all that it does not leave out
+FEWEST_DISTANCES = 4
+MOST_AMONG = 750  # strangers who are compared with one another
+# Where no stranger can be left out, one in a hundred is assumed to come within these of a person with five images.
+# They were measured on ORL, Yale, Yale B, UMIST and LFW, and are the nearest of the five, less a margin.
+DETAIL_DISTANCE, DETAIL_POWER = 0.54, 25  # for the default's features, compared without learning
+OWN_DISTANCE, OWN_POWER = 0.8, 12  # for any other, in units of the usual distance within a person
 
 
 @dataclass(frozen=True)
-class Score:
-    """Rank-1 on held-out probes."""
-
-    right: int
-    probes: int
-
-    @property
-    def percent(self) -> float:
-        return 100 * self.right / self.probes
-
-    @property
-    def variance(self) -> float:
-        """Of `percent`."""
-        return self.percent * (100 - self.percent) / self.probes
+class Calibrated:
+    calibration: Calibration
+    hold_out: HoldOut | None  # None where no image can be held out
 
 
-@dataclass(frozen=True)
-class Audit:
-    score: Score | None  # None where no image can be held out
-    calibration: Calibration | None  # None where too few people can
-    hold_out: HoldOut | None = None
+class _Outcome(NamedTuple):
+    """One fold's. Distances are in units of its gallery's spread."""
 
-
-@dataclass(frozen=True)
-class Fold:
-    """Ascending row numbers."""
-
-    gallery: np.ndarray
-    probes: np.ndarray
-    strangers: np.ndarray
-
-
-@dataclass(frozen=True)
-class _Outcome:
+    probes: np.ndarray  # row numbers
     right: np.ndarray
-    distance: np.ndarray
-    probes: np.ndarray
-    tails: tuple[Tail, Tail, Tail] | None
+    distances: np.ndarray
+    strangers: Tail  # to the gallery
+    outsiders: Tail  # of the background, likewise
+    unseen: Tail  # both, to the nearest of one another
+    pairs: Tail
 
 
-def plan_folds(people: np.ndarray, person_hash: np.ndarray, picture_hash: np.ndarray) -> list[Fold]:
-    """As many folds as give enough strangers. The hashes are integers, one for each row."""
-    leave_out = people.max() + 1 >= FEWEST_PEOPLE
-    most = max(REFIT_LIMIT, len(people) // 5)  # a larger set's folds are samples, and thresholds are scaled up
-    folds: list[Fold] = []
-    for number in range(FOLDS):
-        strange = (person_hash % FOLDS == number) & leave_out
-        held = picture_hash % FOLDS == number
-        others = np.flatnonzero(~strange & ~held)
-        sample = others[_sample(people[others], person_hash[others], picture_hash[others], most)]
-        held &= np.isin(people, people[sample])
-        probes = np.sort(np.flatnonzero(held)[np.argsort(picture_hash[held], kind="stable")[:MOST_PROBES]])
-        rest = np.flatnonzero(~strange & ~np.isin(picture_hash, picture_hash[probes]))
-        gallery = rest if len(rest) <= most else sample
-        strangers = np.flatnonzero(strange & ~np.isin(picture_hash, picture_hash[gallery]))
-        varied = np.lexsort((picture_hash[strangers], turns(people[strangers], picture_hash[strangers])))
-        strangers = np.sort(strangers[varied[:MOST_PROBES]])  # one image of each in turn, so that nobody dominates
-        if len(gallery) > 1 and len(probes) + len(strangers):
-            folds.append(Fold(gallery, probes, strangers))
-        left_out = np.concatenate([people[:0], *(people[fold.strangers] for fold in folds)])
-        people_out, work = len(np.unique(left_out)), len(folds) * len(people)
-        enough = people_out >= ENOUGH_PEOPLE and len(left_out) >= ENOUGH_IMAGES
-        if enough or (work >= MOST_WORK and (people_out >= FEWEST_PEOPLE or not leave_out)):
-            break
-    return folds
+def set_aside(background: Faces) -> tuple[Faces, Faces | None]:
+    """A background's faces to fit on, and those of about a sixth of its people, who are kept to be strangers."""
+    hashes = np.array([hash_of(label) for label in background.labels], np.uint64)[background.people]
+    fair = turns(background.people, background.pictures) < FAIR_SHARE
+    kept = np.flatnonzero(fair & (hashes % 6 == 0))
+    if not 0 < len(kept) < fair.sum():
+        return background, None
+    outsiders = background.select(kept)
+    return background.select(np.flatnonzero(fair & (hashes % 6 > 0))), outsiders.select(outsiders.sample(1500, each=1))
 
 
-def _sample(people: np.ndarray, person_hash: np.ndarray, picture_hash: np.ndarray, count: int) -> np.ndarray:
-    """`count` positions, taken eight images of a person at a time so that the classes keep their shape."""
-    return np.sort(np.lexsort((person_hash, turns(people, picture_hash) // 8))[:count])
+def calibrate(fit: Fit, outsiders: Faces | None = None, engine: Engine = SERIAL) -> Calibrated:
+    """Each fold is a task of `engine`, which suits faces that are held in memory. `outsiders` are more strangers."""
+    faces = fit.faces
+    hashes = np.array([hash_of(label) for label in faces.labels], np.uint64)[faces.people]
+    folds = _with_true_strangers(fit, plan_folds(faces.people, hashes, faces.pictures))
+    if outsiders and not folds:  # even one image of one person can be probed with these
+        folds = [Fold(np.arange(len(faces)), np.arange(0), np.arange(0))]
+    tasks = list(zip(folds, _shared_out(outsiders, folds), strict=True))
 
-
-def audit(
-    recipe: Recipe,
-    features: Rows,
-    reduction: Callable[[], Reduction],
-    people: np.ndarray,
-    keys: np.ndarray,
-    folds: list[Fold],
-    engine: Engine,
-) -> Audit:
-    """Each fold is a task of `engine`, and is refitted whole unless it can keep `reduction`'s PCA.
-
-    That takes many images, and more people than components: among fewer, PCA learns the strangers' own
-    directions, and they look farther away than real ones will.
-    """
-    shared = reduction() if len(features) > REFIT_LIMIT and people.max() >= recipe.pca.components else None
-    outcomes = engine.map(partial(_run, recipe, features, people, shared), folds)
+    # Among fewer people than components, PCA learns the strangers' own directions, and they look too far away.
+    large = len(faces) > REFIT_LIMIT and len(faces.labels) > fit.recipe.pca.components
+    if large or fit.background_leads:
+        outcomes = list(map(partial(_run, fit, True), tasks))
+    else:
+        features = faces.features if fit.background else compacted([fit.recipe], faces.features, len(folds))
+        background = fit.background
+        if engine is not SERIAL:
+            features = features.kept(engine)
+            background = background and replace(background, features=background.features.on(SERIAL))
+        portable = Fit(fit.recipe, replace(faces, features=features), background, fit.learns)
+        outcomes = list(engine.map(partial(_run, portable, False), tasks))
     done = [outcome for outcome in outcomes if outcome]
-    right = np.concatenate([[], *(outcome.right for outcome in done)])
-    tails = [_pooled(kind) for kind in zip(*(outcome.tails for outcome in done if outcome.tails), strict=True)]
-    enough = tails and min(len(tail.distances) for tail in tails) >= 4
-    calibration = Calibration(*tails) if enough else None
-    if not len(right):
-        return Audit(None, calibration)
-    distance, probes = (np.concatenate([getattr(each, name) for each in done]) for name in ("distance", "probes"))
-    rate = recipe.match.false_accept
-    threshold = calibration.gallery_threshold(rate, len(people), 0) if calibration and rate < 1 else np.inf
-    hold_out = HoldOut(keys[probes], right > 0, (right > 0) & (distance <= threshold))
-    return Audit(Score(int(right.sum()), len(right)), calibration, hold_out)
+    calibration = _measured(fit, done) or _assumed(fit)
+    return Calibrated(calibration, _hold_out(fit, calibration, done))
 
 
-def _pooled(tails: tuple[Tail, ...]) -> Tail:
-    distances = np.sort(np.concatenate([tail.distances for tail in tails]))
-    rivals = sum(tail.rivals * len(tail.distances) for tail in tails) / max(len(distances), 1)
-    return Tail(distances, np.array(rivals), np.array(sum(tail.people for tail in tails)))
+def _with_true_strangers(fit: Fit, folds: list[Fold]) -> list[Fold]:
+    asked = np.unique(np.concatenate([np.arange(0), *(fold.strangers for fold in folds)]))
+    if not len(asked):
+        return folds
+    known = np.unique(np.concatenate([asked, *(fold.gallery for fold in folds)]))
+    faces = fit.faces.select(known)
+    false = asked[doubtful(fit.reduced.select(known), faces.people, faces.pictures, np.searchsorted(known, asked))]
+    return [replace(fold, strangers=np.setdiff1d(fold.strangers, false)) for fold in folds]
 
 
-def _run(recipe: Recipe, features: Rows, people: np.ndarray, shared: Reduction | None, fold: Fold) -> _Outcome | None:
-    matching, known, count = recipe.matching, people[fold.gallery], len(fold.probes)
+def _shared_out(outsiders: Faces | None, folds: list[Fold]) -> list[Faces | None]:
+    """Some of the people for each fold that has a gallery worth probing."""
+    shares: list[Faces | None] = [None] * len(folds)
+    takers = [n for n, fold in enumerate(folds) if not fold.among_strangers_only]
+    for turn, number in enumerate(takers):
+        if outsiders and len(rows := np.flatnonzero(outsiders.people % len(takers) == turn)):
+            shares[number] = replace(outsiders, features=outsiders.features.on(SERIAL)).select(rows)
+    return shares
+
+
+def _run(whole: Fit, share_pca: bool, task: tuple[Fold, Faces | None]) -> _Outcome | None:
+    fold, outsiders = task
+    method = whole.recipe.projection.model_copy(update={"components": None})
+    fit = whole.on(fold.gallery, share_pca)
     try:
-        recipe.projection.model_copy(update={"components": None}).check(renumber(known))
-        if shared:
-            reduction = Reduction(shared.chain, shared.rows.select(fold.gallery))
-        else:
-            reduction = Reduction.of(fit_basis(recipe, training := features.select(fold.gallery)), training)
-        projection = for_distance(recipe, fit_projection(recipe, reduction, known), reduction.rows)
+        if not fit.background:
+            method.check(fit.faces.people)
+        gallery = fit.gallery
     except InputError:  # too little is left of a tiny set for this method
         return None
-    queries = np.concatenate([fold.probes, fold.strangers])
-    embed = partial(_embed, matching, reduction.chain + projection, features.on(SERIAL))
-    batches = [queries[span] for span in spans(len(queries), 256)]
-    views = np.concatenate(list(features.engine.map(embed, batches)), axis=1)
-    gallery = reduction.rows.lazily(projection, views.shape[-1])
-    index, distance = nearest_in_rows(views, gallery, matching.metric)
-    right = known[index[:count]] == people[fold.probes]
-    if not len(fold.strangers):
-        return _Outcome(right, np.zeros(count), fold.probes, None)
-    unit = spread(gallery, known, matching.metric)
-    unseen, pairs = _among_strangers(views[:, count:], people[fold.strangers], matching.metric, unit)
-    tails = Tail(distance[count:] / unit, np.array(len(gallery)), unseen.people), unseen, pairs
-    return _Outcome(right, distance[:count] / unit, fold.probes, tails)
+    faces, known = whole.faces, whole.faces.people[fold.gallery]
+    probes = fold.probes[: 0 if fold.among_strangers_only else None]
+    rows, distances = gallery.search(_embedded(fit.embedding, faces.features, probes), top=1)
+    right = known[rows[:, 0]] == faces.people[probes]
+
+    strangers, people = _embedded(fit.embedding, faces.features, fold.strangers), faces.people[fold.strangers]
+    to_gallery = _tail(gallery, strangers[:, : 0 if fold.among_strangers_only else None], people)
+    from_outside = _tail(gallery, strangers[:, :0], people)
+    if outsiders:
+        embedded = _embedded(fit.embedding, outsiders.features, np.arange(len(outsiders)))
+        from_outside = _tail(gallery, embedded, outsiders.people)
+        if len(faces.labels) < 3:
+            strangers, people = embedded[:, :MOST_AMONG], outsiders.people[:MOST_AMONG]
+    return _Outcome(
+        probes, right, distances[:, 0] / gallery.spread, to_gallery, from_outside, *_among(gallery, strangers, people)
+    )
 
 
-def _embed(matching: Matching, embedding: Chain, features: Rows, index: np.ndarray) -> np.ndarray:
-    return matching.embed(embedding, features.take(index))
+def _embedded(embedding: Chain, features: Rows, index: np.ndarray) -> np.ndarray:
+    batches = [index[span] for span in spans(len(index), 256)] or [np.arange(1)]
+    views = features.engine.map(partial(_embed, embedding, features.on(SERIAL)), batches)
+    return np.concatenate(list(views), axis=1)[:, : len(index)]
 
 
-def _among_strangers(views: np.ndarray, people: np.ndarray, metric: Metric, unit: float) -> tuple[Tail, Tail]:
+def _embed(embedding: Chain, features: Rows, index: np.ndarray) -> np.ndarray:
+    return embedding.views(features.take(index))
+
+
+def _tail(gallery: Gallery, strangers: np.ndarray, people: np.ndarray) -> Tail:
+    distances = gallery.search(strangers, top=1).distances[:, 0] / gallery.spread
+    return Tail(
+        distances, np.array(rivals(gallery.people, EXPONENT)), np.array(len(np.unique(people[: len(distances)])))
+    )
+
+
+def _among(gallery: Gallery, strangers: np.ndarray, people: np.ndarray) -> tuple[Tail, Tail]:
     """How near people outside the fit come to one another: to the nearest of them all, and in single pairs."""
-    between = distances_to_people(views, [views[0]], np.arange(len(people)), metric, len(people))[0] / unit
-    apart, count = people[:, None] != people, np.array(len(np.unique(people)))
-    nearest = np.where(apart, between, np.inf).min(axis=1)
-    pairs = np.minimum(between, between.T)[np.triu(apart)]
-    unseen = Tail(nearest[np.isfinite(nearest)], np.array(apart.sum(axis=1).mean()), count)
-    return unseen, Tail(pairs[:: len(pairs) // MOST_PAIRS + 1], np.array(1), count)
+    apart, count = people[:, None] != people, len(np.unique(people))
+    if count < 2:
+        return (Tail(np.empty(0), np.array(1.0), np.array(0)),) * 2
+    between = gallery.among(strangers) / gallery.spread
+    pairs, others = between[np.triu(apart)], rivals(people, EXPONENT) * (count - 1) / count
+    unseen = Tail(np.where(apart, between, np.inf).min(axis=1), np.array(others), np.array(count))
+    return unseen, Tail(pairs[:: len(pairs) // MOST_PAIRS + 1], np.array(1.0), np.array(count))
+
+
+def _pooled(tails: list[Tail], most_people: int) -> Tail | None:
+    distances = np.sort(np.concatenate([[], *(tail.distances for tail in tails)]))
+    if len(distances) < FEWEST_DISTANCES:
+        return None
+    chances = sum(tail.rivals * len(tail.distances) for tail in tails) / len(distances)
+    return Tail(distances, np.array(chances), np.array(min(sum(tail.people for tail in tails), most_people)))
+
+
+def _measured(fit: Fit, done: list[_Outcome]) -> Calibration | None:
+    people = len(fit.faces.labels)
+    fitted = _pooled([each.strangers for each in done], people)
+    outside = _pooled([each.outsiders for each in done], 10**9)
+    if fitted and outside:  # strangers from the gallery's own camera may come nearer than the background's do
+        nearer = min(1, np.quantile(fitted.distances, 0.25) / np.quantile(outside.distances, 0.25))
+        fitted = _pooled([fitted, replace(outside, distances=nearer * outside.distances)], 10**9)
+    most = people if people > 2 else 10**9
+    unseen, pairs = _pooled([each.unseen for each in done], most), _pooled([each.pairs for each in done], most)
+    if not (fitted := fitted or outside):
+        return None
+    return Calibration(fitted, unseen or fitted, pairs or fitted, np.array(EXPONENT), np.array(fit.gallery.spread))
+
+
+def _assumed(fit: Fit) -> Calibration:
+    """For a set that is too small to leave anyone out of."""
+    five_images = 5**EXPONENT
+    if not fit.learns and fit.recipe.features == load_recipe().features:
+        tail = Tail.assumed(DETAIL_DISTANCE, DETAIL_POWER, five_images)
+    else:
+        sample = fit.faces.sample(256)
+        distances, people = fit.gallery.among(fit.gallery.rows.take(sample)[None]), fit.faces.people[sample]
+        np.fill_diagonal(distances, np.inf)
+        own = np.where(people[:, None] == people, distances, np.inf).min(axis=1)
+        usual = np.median(own[np.isfinite(own)]) if np.isfinite(own).any() else distances.min() / 2
+        tail = Tail.assumed(
+            OWN_DISTANCE * max(float(usual), 1e-3) if np.isfinite(usual) else 1e-3, OWN_POWER, five_images
+        )
+    return Calibration(tail, tail, tail, np.array(EXPONENT), np.array(1.0))
+
+
+def _hold_out(fit: Fit, calibration: Calibration, done: list[_Outcome]) -> HoldOut | None:
+    if not sum(len(each.probes) for each in done):
+        return None
+    probes, right, distances = (np.concatenate(column) for column in list(zip(*done, strict=True))[:3])
+    rate, people = fit.recipe.match.false_accept, fit.faces.people
+    threshold = calibration.gallery_threshold(rate, people, people[:0]) if rate < 1 else np.inf
+    return HoldOut(fit.faces.images.keys[probes], right, right & (distances * fit.gallery.spread <= threshold))

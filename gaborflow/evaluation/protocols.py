@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gaborflow.errors import InputError
+from gaborflow.labels import turns
 
 MOST_WORK = 10**8  # splits times images
-_FORMS = "first:5, random:2x50, loo, kfold:5, splits:DIR, probe:DATA or pairs:FILE"
+_FORMS = "first:5, random:2x50, loo, kfold:5, open:5x10, splits:DIR, probe:DATA or pairs:FILE"
 _GRAMMAR = re.compile(
-    r"(?P<kind>first|kfold|random):(?P<count>[1-9][0-9]{0,5})(?:x(?P<repeats>[1-9][0-9]{0,3}))?"
+    r"(?P<kind>first|kfold|random|open):(?P<count>[1-9][0-9]{0,5})(?:x(?P<repeats>[1-9][0-9]{0,3}))?"
     r"|(?P<alone>loo)|(?P<named>splits|probe|pairs):(?P<path>.+)",
     re.IGNORECASE,
 )
@@ -23,6 +24,7 @@ class Split:
     gallery: np.ndarray
     probes: np.ndarray
     same: np.ndarray | None = None  # for pairs, (P,)
+    lost: tuple[int, int] = (0, 0)  # pairs of different people, and of one, that lack a usable face
 
     def renumbered(self, numbers: np.ndarray) -> "Split":
         """The same split with row r called numbers[r], less the rows that are called −1."""
@@ -30,7 +32,8 @@ class Split:
         if self.same is None:
             return Split(gallery[gallery >= 0], np.sort(probes[probes >= 0]))
         whole = (probes >= 0).all(axis=1)
-        return Split(gallery[gallery >= 0], probes[whole], self.same[whole])
+        lost = np.bincount(self.same[~whole], minlength=2) + self.lost
+        return Split(gallery[gallery >= 0], probes[whole], self.same[whole], (int(lost[0]), int(lost[1])))
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,12 @@ class Protocol:
     def parse(cls, text: str) -> "Protocol":
         found = _GRAMMAR.fullmatch(text.strip())
         kind = found and (found["kind"] or found["alone"] or found["named"]).lower()
-        if not found or not kind or (found["repeats"] and kind != "random") or (kind, found["count"]) == ("kfold", "1"):
+        if (
+            not found
+            or not kind
+            or (found["repeats"] and kind not in ("random", "open"))
+            or (kind, found["count"]) == ("kfold", "1")
+        ):
             raise InputError(f"no protocol {text!r}; write {_FORMS}")
         return cls(kind, int(found["count"] or 0), int(found["repeats"] or 1), found["path"] or "")
 
@@ -56,6 +64,8 @@ class Protocol:
                 f"{count:,} splits of {len(people):,} images is over the limit of {MOST_WORK:,} in all: use fewer"
             )
         random = np.random.default_rng(seed)
+        if self.kind == "open":
+            return [self._open_split(people, random) for _ in range(self.repeats)]
         if self.kind == "first":
             held = [turns(people, np.arange(len(people))) >= self.count]
         elif self.kind == "random":
@@ -77,16 +87,23 @@ class Protocol:
             )
         return splits
 
+    def _open_split(self, people: np.ndarray, random: np.random.Generator) -> Split:
+        """A quarter of the people are strangers, as is everyone with too few images to be both enrolled and probed."""
+        sizes = np.bincount(people)
+        able = random.permutation(np.flatnonzero(sizes > self.count))
+        known = able[: len(sizes) - -(-len(sizes) // 4)]
+        if len(known) < 2:
+            raise InputError(f"this protocol needs three people, and two with more than {self.count} image(s)")
+        enrolled = np.isin(people, known) & (turns(people, random.permutation(len(people))) < self.count)
+        return Split(np.flatnonzero(enrolled), np.flatnonzero(~enrolled))
 
-def turns(people: np.ndarray, priority: np.ndarray) -> np.ndarray:
-    """Each row's place, from 0, among its person's rows in order of priority."""
-    order = np.lexsort((priority, people))
-    places = np.empty(len(people), int)
-    places[order] = np.arange(len(people)) - np.searchsorted(people[order], people[order])
-    return places
 
+def pair_splits(people: np.ndarray, pairs: np.ndarray, same: np.ndarray, folds: int = 10) -> list[Split]:
+    """Cut (P, 2) pairs of images into consecutive folds, each fitted on the people who are in none of its pairs.
 
-def pair_splits(count: int, pairs: np.ndarray, same: np.ndarray, folds: int = 10) -> list[Split]:
-    """Cut (P, 2) pairs of `count` images into consecutive folds, each fitted on the images that it does not use."""
+    That is LFW's protocol. Where some fold has over half of the people, each is fitted on its unused images instead.
+    """
     parts = [part for part in np.array_split(np.arange(len(pairs)), folds) if len(part)]
-    return [Split(np.setdiff1d(np.arange(count), pairs[part]), pairs[part], same[part]) for part in parts]
+    apart = all(2 * len(np.unique(people[pairs[part]])) <= people.max() + 1 for part in parts)
+    groups = people if apart else np.arange(len(people))
+    return [Split(np.flatnonzero(~np.isin(groups, groups[pairs[part]])), pairs[part], same[part]) for part in parts]

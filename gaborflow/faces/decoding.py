@@ -19,7 +19,7 @@ from gaborflow.faces.formats import MAX_PIXELS as MAX_PIXELS
 
 Picture = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray
 
-BLANK, DAMAGED = "a blank image", "a damaged image"
+BLANK = "a blank image"
 _BAD_PATH = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG)
 _CHANNELS = (1, 3, 4)
 _NARROWEST = 5  # a narrower "image" is a row of colours

@@ -1,13 +1,16 @@
 """From a picture to the grey frame that features are taken from."""
 
+import hashlib
 import math
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from gaborflow.errors import InputError
-from gaborflow.faces.decoding import BLANK, MAX_PIXELS, OpenPicture
+from gaborflow.faces.decoding import BLANK, MAX_PIXELS, OpenPicture, UnusableError
 
 
 class Eyes(NamedTuple):
@@ -41,26 +44,53 @@ class Framing(NamedTuple):
     eye_span: float
 
 
+def read_frames(
+    picture: OpenPicture, framings: Sequence[Framing], faces: Sequence[Eyes | None]
+) -> list[tuple[np.ndarray, ...]]:
+    """The float32 frames of each face, where None is the whole picture.
+
+    It is decoded once, and a large JPEG at no more size than the finest frame needs.
+    """
+    details = []
+    for eyes in faces:
+        if eyes:
+            eyes.check(picture.size)
+        for framing in framings:
+            details.append(
+                eyes.distance / (framing.eye_span * framing.width) if eyes else min(picture.size) / max(framing[:2])
+            )
+    if not details:
+        return []
+    grey, scale = picture.grey(shrink=min(details) / 2)
+    image, fill = _as_image(grey)
+    scaled = [eyes and Eyes(*(max((value + 0.5) * scale - 0.5, 0) for value in eyes)) for eyes in faces]
+    return [tuple(_framed(image, fill, framing, eyes) for framing in framings) for eyes in scaled]
+
+
 def read_frame(picture: OpenPicture, framing: Framing, eyes: Eyes | None = None) -> np.ndarray:
-    """A picture's float32 frame. A large JPEG is decoded at no more size than the frame needs."""
-    if eyes:
-        eyes.check(picture.size)
-    detail = eyes.distance / (framing.eye_span * framing.width) if eyes else min(picture.size) / max(framing[:2])
-    grey, scale = picture.grey(shrink=detail / 2)
-    return frame(grey, framing, eyes and Eyes(*(max((value + 0.5) * scale - 0.5, 0) for value in eyes)))
+    return read_frames(picture, [framing], [eyes])[0][0]
 
 
 def frame(grey: np.ndarray, framing: Framing, eyes: Eyes | None = None) -> np.ndarray:
     """Resize a grey (h, w) array to the frame, or with eyes align and crop it by a similarity transform."""
     if grey.ndim != 2 or not grey.size or grey.dtype.kind not in "buif":
         raise InputError(f"an image must be a grey (h, w) array of real numbers, not {grey.dtype} {grey.shape}")
+    if eyes:
+        eyes.check(grey.shape)
+    return _framed(*_as_image(grey), framing, eyes)
+
+
+def _as_image(grey: np.ndarray) -> tuple[Image.Image, Callable[[], float]]:
+    """A float image, and what gives the grey for a crop that reaches outside it."""
     grey = np.ascontiguousarray(grey, np.float32)
     if (darkest := grey.min()) < 0:  # centred data: lighting normalisation needs black at zero
         grey = grey - darkest
-    image = Image.fromarray(grey)
+    return Image.fromarray(grey), cache(lambda: float(grey.mean()))
+
+
+def _framed(image: Image.Image, fill: Callable[[], float], framing: Framing, eyes: Eyes | None) -> np.ndarray:
     if eyes:
-        eyes.check(grey.shape)
-        image = _aligned(image, framing, eyes, float(grey.mean()))
+        image = _aligned(image, framing, eyes, fill())
     return np.asarray(image.resize((framing.width, framing.height), Image.Resampling.BICUBIC))
 
 
@@ -81,7 +111,12 @@ def check_content(pixels: np.ndarray) -> np.ndarray:
     """Refuse a frame that holds no face at all, and pass any other through."""
     low, high = pixels.min(), pixels.max()
     if not np.isfinite(high - low):
-        raise InputError(f"{BLANK}: it has NaN or infinite pixels")
+        raise UnusableError(f"{BLANK}: it has NaN or infinite pixels")
     if high - low <= 1e-5 * abs(high):
-        raise InputError(f"{BLANK}: every pixel is the same")
+        raise UnusableError(f"{BLANK}: every pixel is the same")
     return pixels
+
+
+def hash_of_frame(pixels: np.ndarray) -> str:
+    """64 bits in hex, which are the same for two files of one picture whose bytes differ."""
+    return hashlib.sha256(pixels.data).hexdigest()[:16]

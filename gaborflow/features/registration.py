@@ -15,11 +15,10 @@ import numpy as np
 from gaborflow.features.filters import blur
 from gaborflow.numerics.engine import spans
 from gaborflow.numerics.simd import LANES, compiled, fma, inlined, load, repeat, scratch, store, sub, total, zero
-from gaborflow.rows import Rows
 
 CACHED_CELLS = 4096  # faces are registered in groups of this many cells, which stay in cache
 
-# A stored model relies on these.
+# The stored name "Registration" fixes these: other values would need a map of another name.
 ROUNDS = 3
 STIFFNESS = 0.2  # the cost of a warp, against the mean curvature of the fit
 NEIGHBOURHOOD = 1.5  # the sd, in cells, over which residuals are averaged
@@ -41,13 +40,6 @@ class Registration:
     """(N, D) float32 features to their weighted residuals from `template`, once warped onto it."""
 
     template: np.ndarray  # (channels, h, w)
-
-    @classmethod
-    def fit(cls, features: Rows, shape: tuple[int, ...], mirror: np.ndarray | None) -> "Registration":
-        """With the features' `mirror` permutation, mirroring a face mirrors the result."""
-        mean = features.mean()
-        mean = mean if mirror is None else (mean + mean[mirror]) / 2
-        return cls(mean.astype(np.float32).reshape(-1, *shape[-2:]))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         out = np.empty((len(rows), *self.template.shape), np.float32)
@@ -72,6 +64,18 @@ class Registration:
             flow = (warp.reshape(count, 2, -1) @ modes).reshape(flow.shape)
             _compare(faces, flow, template, slopes, residuals, sums)
         return residuals, sums[:, 0], flow
+
+    def likeness(self, residuals: np.ndarray) -> np.ndarray:
+        """Each registered face's correlation with the template, from `search`'s residuals, with every channel centred.
+
+        Faces framed like the template score about 0.6, and pictures of anything else about 0.15.
+        """
+        template = self._terms.template.reshape(-1, residuals.shape[-1])
+        faces = residuals.reshape(len(residuals), *template.shape) + template
+        cells = np.full(len(template), 1 / len(template), np.float32)
+        faces -= (cells @ faces)[:, None]
+        pattern, flat = (template - cells @ template).ravel(), faces.reshape(len(faces), -1)
+        return flat @ pattern / (np.sqrt(np.einsum("nd,nd->n", flat, flat) * (pattern @ pattern)) + 1e-30)
 
     @cached_property
     def _terms(self) -> _Terms:

@@ -18,7 +18,7 @@ from gaborflow.numerics.moments import Moments, accumulate, empty_moments
 from gaborflow.rows import Rows
 
 GRAM_ROWS = 8192  # the most rows whose Gram matrix is formed
-GRAM_BYTES = 2**29
+GRAM_BYTES = 3 * 2**28
 REREAD_BYTES = 2**31  # more than this is too much to read once for each round of the iteration
 CHUNK_ROUNDS = 10  # fewer than on a matrix in memory, since each is a pass over the data
 COVARIANCE_WIDTH = 13_000  # 676 MB of float32 in each worker

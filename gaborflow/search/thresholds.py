@@ -1,14 +1,9 @@
 """Distances beyond which a probe is a stranger, for a chosen false-accept rate."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
-
-from gaborflow.archive import Arrays, pack, unpack
-from gaborflow.rows import Rows
-from gaborflow.search.distances import Metric, unit
-from gaborflow.search.neighbours import distances_to_people
 
 TAIL = 50  # the smallest distances, too few to count on, are replaced by a power law
 OUTLIER = 5  # times the tail's median depth: a nearer stranger is rather one person under two labels
@@ -20,11 +15,17 @@ class Tail:
     """How near strangers came, in units of the gallery's spread."""
 
     distances: np.ndarray  # ascending
-    rivals: np.ndarray  # () how many images each distance was the least over
+    rivals: np.ndarray  # () how many chances each had to come near: see `Calibration.rivals`
     people: np.ndarray  # () how many strangers they were
 
+    @classmethod
+    def assumed(cls, one_percent: float, power: float, rivals: float) -> "Tail":
+        """A power law under which one stranger in a hundred comes within `one_percent`."""
+        shares = np.arange(1, 200) / 200
+        return cls(one_percent * (100 * shares) ** (1 / power), np.array(rivals), np.array(10**6))
+
     def hazard(self, distance: float) -> float:
-        """−log of the chance that a stranger is farther than `distance` from one image."""
+        """−log of the chance that a stranger is farther than `distance` from one rival."""
         count = len(self.distances)
         edge = min(TAIL, count // 2)
         if distance >= self.distances[edge]:
@@ -44,13 +45,16 @@ class Calibration:
     fitted: Tail
     unseen: Tail
     pairs: Tail
+    exponent: np.ndarray  # () a person with n images counts as n ** exponent rivals
+    unit: np.ndarray  # () the gallery's spread when it was fitted
 
-    def gallery_threshold(self, rate: float, fitted: int, enrolled: int) -> float:
-        """The distance within which `rate` of strangers find one of so many fitted and enrolled images."""
-        return _solve(rate, [(self.fitted, fitted), (self.unseen, enrolled)])
+    def gallery_threshold(self, rate: float, fitted: np.ndarray, enrolled: np.ndarray) -> float:
+        """The distance within which `rate` of strangers find someone, given each fitted and enrolled image's person."""
+        risks = [(self.fitted, rivals(fitted, self.exponent)), (self.unseen, rivals(enrolled, self.exponent))]
+        return float(self.unit) * _solve(rate, risks)
 
     def pair_threshold(self, rate: float) -> float:
-        return _solve(rate, [(self.pairs, 1)])
+        return float(self.unit) * _solve(rate, [(self.pairs, 1)])
 
 
 @dataclass(frozen=True)
@@ -62,39 +66,16 @@ class HoldOut:
     named: np.ndarray  # and within the threshold
 
 
-def pack_hold_out(hold_out: HoldOut | None) -> dict[str, np.ndarray]:
-    return pack("hold_out", hold_out) if hold_out else {}
+def rivals(people: np.ndarray, exponent: float | np.ndarray) -> float:
+    """One person's images are alike, so each further one gives a stranger less of a new chance."""
+    return float(np.sum(np.bincount(people) ** exponent))
 
 
-def unpack_hold_out(arrays: Arrays) -> HoldOut | None:
-    return unpack("hold_out", HoldOut, arrays) if "hold_out/keys" in arrays else None
-
-
-def _solve(rate: float, risks: list[tuple[Tail, int]]) -> float:
+def _solve(rate: float, risks: list[tuple[Tail, float]]) -> float:
     """By bisection. It stays just above 0, so that the very same picture never misses by rounding."""
     low, high = 1e-4, max(float(tail.distances[-1]) for tail, _ in risks)
     for _ in range(50):
         middle = (low + high) / 2
-        hazard = sum(images * tail.hazard(middle) for tail, images in risks)
+        hazard = sum(count * tail.hazard(middle) for tail, count in risks if count)
         low, high = (middle, high) if hazard <= -math.log1p(-rate) else (low, middle)
     return low
-
-
-def spread(gallery: Rows, people: np.ndarray, metric: Metric) -> float:
-    """The median distance between different people: the unit in which separate fits can be compared."""
-    index = np.unique(np.linspace(0, len(gallery) - 1, 256).astype(int))
-    sample = unit(gallery.take(index)) if metric == "cosine" else gallery.take(index)
-    table = distances_to_people(sample, [sample], np.arange(len(index)), metric, len(index))[0]
-    apart = table[people[index][:, None] != people[index]]
-    return (float(np.median(apart)) if len(apart) else 0) or 1.0
-
-
-def pack_calibration(calibration: Calibration | None) -> dict[str, np.ndarray]:
-    tails = vars(calibration) if calibration else {}
-    return {key: array for name, tail in tails.items() for key, array in pack(f"calibration/{name}", tail).items()}
-
-
-def unpack_calibration(arrays: Arrays) -> Calibration | None:
-    if "calibration/pairs/distances" not in arrays:
-        return None
-    return Calibration(*(unpack(f"calibration/{field.name}", Tail, arrays) for field in fields(Calibration)))

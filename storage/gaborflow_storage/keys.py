@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gaborflow.labels import canonical
+from gaborflow.labels import hash_of
 
 
 def digest(data: bytes | memoryview) -> str:
@@ -21,9 +21,4 @@ def key_of(*parts: Any) -> str:
 
 def owner_of(label: str) -> str:
     """A person's key, for places where their name should not stand."""
-    return digest(canonical(label).encode(errors="surrogatepass"))[:16]
-
-
-def picture_of(frame: np.ndarray) -> str:
-    """A frame's key, which is the same for twins whose bytes differ."""
-    return digest(frame.data)[:16]
+    return f"{hash_of(label):016x}"

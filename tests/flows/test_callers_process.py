@@ -16,7 +16,7 @@ def state():
     return {
         "built-ins": (ast.parse, sys._current_frames),
         "environment": dict(os.environ),
-        "warning filters": [each for each in warnings.filters if "Consolidated" not in str(each)],
+        "warning filters": list(warnings.filters),
         "BLAS": [each["num_threads"] for each in threadpoolctl.threadpool_info()],
         "collector": (gc.isenabled(), gc.get_threshold()),
         "signals": [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)],

@@ -244,7 +244,10 @@ class Life(RuleBasedStateMachine):
     @invariant()
     def the_model_file_has_just_the_expected_gallery(self):
         model = Model.load(self.workspace.model(self.current().name))
-        rows = [Image(key.decode(), model.labels[n]) for key, n in zip(model.keys, model.people, strict=True)]
+        rows = [
+            Image(key.decode(), model.labels[n])
+            for key, n in zip(model.gallery.images.keys, model.gallery.people, strict=True)
+        ]
         assert sorted(rows) == sorted(self.gallery())
         assert len(Registry.read(self.workspace).fits) == len(self.fits)
 

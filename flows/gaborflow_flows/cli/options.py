@@ -29,6 +29,14 @@ Stacks = Annotated[
 Validation = Annotated[
     str | None, Option(metavar="DATA", help="Judge the candidate on these images, not on a hold-out.")
 ]
+Detector = Annotated[
+    str,
+    Option(metavar="auto|none|yunet|cascade|FILE.onnx", help="How faces are found. none takes each image as a crop."),
+]
+Background = Annotated[
+    str | None,
+    Option(metavar="DATA", help="Other people's faces, which teach the fit and the threshold, and get no name."),
+]
 Model = Annotated[
     str | None, Option(metavar="FILE", help="A model file to use, in place of the workspace's current one.")
 ]

@@ -40,7 +40,7 @@ def show_list(title: str, lines: Sequence[str]) -> None:
 
 def show_faults(skipped: Sequence["Skipped"], conflicts: Sequence[Sequence[str]] = ()) -> None:
     show_list("Skipped", [f"{each.path}: {each.reason}" for each in skipped])
-    show_list("The same pixels under different labels", [" = ".join(group) for group in conflicts])
+    show_list("The same picture under different labels", [" = ".join(group) for group in conflicts])
 
 
 def show_stages(stages: Sequence["StageReport"]) -> None:
@@ -56,7 +56,7 @@ def show_training(result: "TrainResult") -> None:
 
 
 def show_evaluation(result: "EvaluateResult") -> None:
-    from gaborflow_flows.operations.comparison import COLUMNS
+    from gaborflow_flows.operations.comparison import table_of
 
     probes = count(result.probes, "pair" if result.results[0].rank1 is None else "probe")
     say(
@@ -64,11 +64,11 @@ def show_evaluation(result: "EvaluateResult") -> None:
         f"{probes} in {count(result.splits, 'split')}"
     )
     say()
-    show_table(COLUMNS, [score.cells() for score in result.results])
+    show_table(*table_of(result.results))
     if result.twins:
         say(f"Probes that are copies of an image in their gallery, which flatters the scores: {result.twins:,}")
     if result.strangers:
-        say(f"Probes of people outside their gallery, counted only as impostors: {result.strangers:,}")
+        say(f"Probes of people outside their gallery, who count as strangers: {result.strangers:,}")
     show_faults(result.skipped, result.conflicts)
 
 
@@ -78,7 +78,8 @@ def show_inspection(found: "Inspection") -> None:
     each = sorted(found.images_per_person.values())
     sizes = [f"{shape} ({number:,})" for shape, number in found.sizes.items()]
     disk = {kind: size(number) for kind, number in found.disk_bytes.items()}
-    say(f"Images:  {found.images:,}, {'aligned by the' if found.aligned else 'not aligned by'} listed eye centres")
+    say(f"Images:  {found.images:,}")
+    say(f"Faces:   {found.faces}")
     if each:
         say(
             f"Found:   {sample_of(found.images_per_person, shown=5)}, "

@@ -58,11 +58,17 @@ def _train(job: "TrainJob", server: "PrefectServer | None") -> "TrainResult":
     return _run_flow("train", job, server) if server else training.train(job)
 
 
-def _train_job(read: o.Reader, data: str, validation: str | None, **settings: Any) -> "TrainJob":
+def _train_job(
+    read: o.Reader, data: str, background: str | None, validation: str | None, **settings: Any
+) -> "TrainJob":
     from gaborflow_flows.jobs import TrainJob
 
     source = read(data)
-    return TrainJob.parse({"data": source, "validation": validation and source.at(validation), **settings})
+    others = {
+        "background": background and source.for_background(background),
+        "validation": validation and source.at(validation),
+    }
+    return TrainJob.parse({"data": source, **others, **settings})
 
 
 @o.taking(read=o.reader, place=o.placement)
@@ -72,7 +78,9 @@ def train(
     data: o.Data,
     recipe: o.Recipe = "default",
     overrides: o.Set = None,
+    detector: o.Detector = "auto",
     stacks: o.Stacks = "float32",
+    background: o.Background = None,
     validation: o.Validation = None,
     force: Annotated[bool, Option("--force", help="Promote the model even if it would be refused.")] = False,
     no_prefect: o.NoPrefect = False,
@@ -84,7 +92,16 @@ def train(
         from gaborflow_flows.training import Refused
 
         job = _train_job(
-            read, data, validation, recipe=recipe, overrides=overrides or (), stacks=stacks, force=force, **place
+            read,
+            data,
+            background,
+            validation,
+            recipe=recipe,
+            detector=detector,
+            overrides=overrides or (),
+            stacks=stacks,
+            force=force,
+            **place,
         )
         try:
             show(_train(job, server))
@@ -100,6 +117,7 @@ def extract(
     data: o.Data,
     recipe: o.Recipe = "default",
     overrides: o.Set = None,
+    detector: o.Detector = "auto",
     stacks: o.Stacks = "float32",
     no_prefect: o.NoPrefect = False,
     as_json: o.Json = False,
@@ -109,7 +127,14 @@ def extract(
     from gaborflow_flows.operations.extract import extract_only
 
     job = ExtractJob.parse(
-        {"data": read(data), "recipe": recipe, "overrides": overrides or (), "stacks": stacks, **place}
+        {
+            "data": read(data),
+            "recipe": recipe,
+            "overrides": overrides or (),
+            "stacks": stacks,
+            "detector": detector,
+            **place,
+        }
     )
     job.check()
     result = extract_only(job) if no_prefect else through_prefect("extract", job)
@@ -136,7 +161,9 @@ def schedule(
     port: Port = 0,
     recipe: o.Recipe = "default",
     overrides: o.Set = None,
+    detector: o.Detector = "auto",
     stacks: o.Stacks = "float32",
+    background: o.Background = None,
     validation: o.Validation = None,
 ) -> None:
     """Re-train on a schedule, until stopped."""
@@ -149,7 +176,9 @@ def schedule(
     job = _train_job(
         read,
         absolute(data),
+        background and absolute(background),
         validation and absolute(validation),
+        detector=detector,
         recipe=recipe,
         overrides=overrides or (),
         stacks=stacks,

@@ -1,5 +1,6 @@
 """Commands that ask the model."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -7,15 +8,13 @@ from typer import Argument, Option
 from gaborflow.errors import InputError
 from gaborflow_flows.cli import options as o
 from gaborflow_flows.cli import output
-from gaborflow_flows.terminal import say, warn
+from gaborflow_flows.terminal import count, say, warn
 
 if TYPE_CHECKING:
-    from gaborflow.model import Model
+    from gaborflow.model import Identity, Model
     from gaborflow_flows.operations.identify import Probes
 
-UNCALIBRATED = (
-    "This model has no threshold for strangers: it had too few people to calibrate one, or it was turned off."
-)
+UNCALIBRATED = "This model has no threshold for strangers, so every face gets the nearest name."
 
 
 def _model(file: str | None, workspace: str) -> tuple[str, "Model"]:
@@ -46,11 +45,14 @@ def identify(
     top: Annotated[int, Option(min=1, metavar="K", help="How many of the nearest people to list.")] = 3,
     model: o.Model = None,
     eyes: o.Eyes = None,
+    annotate: Annotated[
+        Path | None, Option(metavar="DIR", file_okay=False, help="Draw each picture here, with its boxes and names.")
+    ] = None,
     as_json: o.Json = False,
 ) -> None:
-    """Name the person in each image."""
+    """Name each face in some pictures."""
     from gaborflow.numerics.engine import Threads
-    from gaborflow_flows.operations.identify import identify_probes
+    from gaborflow_flows.operations.identify import answer_as_json, identify_probes
 
     asked = probes_of(read, images, eyes)
     url, opened = _model(model, place["workspace"])
@@ -62,16 +64,30 @@ def identify(
             found = identify_probes(opened, asked, top, cluster, url)
     else:
         found = identify_probes(opened, asked, top, Threads())
+    if annotate:
+        from gaborflow_flows.report.annotation import annotated, save_new
+        from gaborflow_storage.sources.entries import open_entry
+
+        for entry, answers in found.results:
+            save_new(annotated(open_entry(entry), answers), annotate, entry.path)
+        warn(f"Drew {count(len(found.results), 'picture')} in {annotate}")
     if opened.threshold is None:
         warn(UNCALIBRATED)
     if as_json:
-        results = [{"path": path, **identity._asdict()} for path, identity in found.results]
+        results = [answer_as_json(entry.path, each) for entry, answers in found.results for each in answers]
         output.show_json({"results": results, "skipped": found.skipped, "threshold": opened.threshold})
         return
-    for path, (label, matches) in found.results:
-        nearest = ", ".join(f"{match.label} {match.distance:.4g}" for match in matches)
-        say(f"{path}: {'(a stranger)' if label is None else label}   nearest: {nearest}")
+    for entry, answers in found.results:
+        for each in answers:
+            say(_in_words(entry.path, each))
     output.show_faults(found.skipped)
+
+
+def _in_words(path: str, answer: "Identity") -> str:
+    place = f" at {answer.box.x},{answer.box.y} ({answer.box.width}×{answer.box.height})" if answer.box else ""
+    nearest = ", ".join(f"{match.label} {match.distance:.3g}" for match in answer.matches)
+    name = f"({answer.reason})" if answer.label is None else answer.label
+    return f"{path}{place}: {name}" + (f"   nearest: {nearest}" if nearest else "")
 
 
 @o.taking(o.without_prefect, read=o.reader)
@@ -88,12 +104,10 @@ def verify(
     from gaborflow_flows.operations.identify import verify_probes
 
     verdict = verify_probes(_model(model, workspace)[1], probes_of(read, [first, second], eyes))
-    if verdict.same is None:
-        warn(UNCALIBRATED)
     if as_json:
         output.show_json(verdict)
     elif verdict.same is None:
-        say(f"Undecided: distance {verdict.distance:.4g}")
+        say(f"Undecided: {verdict.reason}")
     else:
         say(
             f"{'The same person' if verdict.same else 'Different people'}: distance {verdict.distance:.4g}, "

@@ -14,7 +14,9 @@ from gaborflow_flows.terminal import show_table
 Recipes = Annotated[list[str] | None, Option(metavar="A,B", help="The recipes to compare. [default: default]")]
 Protocol = Annotated[
     list[str] | None,
-    Option(help="first:5, random:2x50, loo, kfold:5, splits:DIR, probe:DATA or pairs:FILE. [default: kfold:5]"),
+    Option(
+        help="first:5, random:2x50, loo, kfold:5, open:5x10, splits:DIR, probe:DATA or pairs:FILE. [default: kfold:5]"
+    ),
 ]
 Sweeps = Annotated[list[str] | None, Option(metavar="KEY=A,B,C", help="Try each value of a setting. Repeatable.")]
 Sheet = Annotated[Path | None, Option(metavar="FILE.png", help="Draw the faces as the bank will see them.")]
@@ -29,6 +31,8 @@ def evaluate(
     protocol: Protocol = None,
     overrides: o.Set = None,
     sweep: Sweeps = None,
+    detector: o.Detector = "auto",
+    background: o.Background = None,
     seed: Annotated[int, Option(min=0, help="For the random protocols.")] = 0,
     report: Annotated[str | None, Option(metavar="FILE.html", help="Write a self-contained report.")] = None,
     scores: Annotated[str | None, Option(metavar="FILE.csv", help="Write every probe's result.")] = None,
@@ -44,6 +48,7 @@ def evaluate(
         raise InputError("give --protocol once: an evaluation has one protocol")
     names = [name.strip() for group in recipe or ["default"] for name in group.split(",")]
     what = {"data": read(data), "recipes": names, "overrides": overrides or (), "sweeps": sweep or ()}
+    what |= {"detector": detector, "background": background and read(data).for_background(background)}
     job = EvaluateJob.parse(
         {**what, "protocol": protocols[0], "seed": seed, "report": report, "scores": scores, **place}
     )
@@ -59,6 +64,7 @@ def inspect(
     data: o.Data,
     recipe: o.Recipe = "default",
     overrides: o.Set = None,
+    detector: o.Detector = "auto",
     sheet: Sheet = None,
     as_json: o.Json = False,
 ) -> None:
@@ -73,7 +79,7 @@ def inspect(
         check_output("--sheet", str(sheet), (".png",), source)
     with Cluster(place["scheduler"], place["workers"]) as cluster:
         cluster.check_workers([source.url])
-        found, picture = inspect_source(source, loaded, cluster, sheet is not None)
+        found, picture = inspect_source(source, loaded, detector, cluster, sheet is not None)
     if sheet and picture:
         sheet.write_bytes(picture)
     (output.show_json if as_json else output.show_inspection)(found)

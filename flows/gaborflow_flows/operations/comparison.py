@@ -3,20 +3,29 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from gaborflow.errors import InputError
-from gaborflow.evaluation.metrics import Roc, cmc, roc
+from gaborflow.evaluation.metrics import Roc, cmc, pair_accuracies, roc
 from gaborflow.evaluation.protocols import Split
 from gaborflow.evaluation.split_scores import Trial
 from gaborflow_flows.jobs import Variant
 from gaborflow_storage.workspace.stores.dataset import Dataset
 
 CMC_DEPTH = 20
-COLUMNS = ("recipe", ">dimensions", ">rank-1 %", ">sd", ">rank-5 %", ">EER %", ">TAR % at 1% FAR")
+_TITLES = {
+    "rank1": "rank-1 %",
+    "rank1_std": "sd",
+    "rank5": "rank-5 %",
+    "named": "named % at 1% of strangers",
+    "accuracy": "pairs right %",
+    "accuracy_sem": "se",
+    "eer": "EER %",
+    "tar_at_1_far": "TAR % at 1% FAR",
+}
 
 
 @dataclass(frozen=True)
@@ -30,21 +39,32 @@ class RecipeScore:
     cmc: list[float]
     eer: float | None
     tar_at_1_far: float | None
+    named: float | None = None  # known probes given the right name, at the threshold that names 1% of strangers
+    accuracy: float | None = None  # of pairs, with each fold's threshold from the others
+    accuracy_sem: float | None = None
 
-    def cells(self) -> list[str]:
-        """For COLUMNS."""
-        figures = (self.rank1, self.rank1_std, self.cmc[4] if self.cmc else None, self.eer, self.tar_at_1_far)
-        return [
-            self.recipe,
-            f"{self.dimensions:,}",
-            *("–" if figure is None else f"{figure:.1f}" for figure in figures),
-        ]
+    @property
+    def rank5(self) -> float | None:
+        return self.cmc[4] if self.cmc else None
+
+
+def table_of(scores: Sequence[RecipeScore]) -> tuple[list[str], list[list[str]]]:
+    """The titles and the rows, with the measures that this protocol has. A title that starts with ">" is of numbers."""
+    measures = [name for name in _TITLES if any(getattr(score, name) is not None for score in scores)]
+    rows = []
+    for score in scores:
+        figures = (getattr(score, name) for name in measures)
+        rows.append(
+            [score.recipe, f"{score.dimensions:,}", *("–" if each is None else f"{each:.1f}" for each in figures)]
+        )
+    return ["recipe", ">dimensions", *(f">{_TITLES[name]}" for name in measures)], rows
 
 
 @dataclass(frozen=True)
 class Scored:
     variant: Variant
     trials: list[Trial]  # one for each split
+    splits: list[Split]
 
     @cached_property
     def roc(self) -> Roc | None:
@@ -54,22 +74,51 @@ class Scored:
         )
         return roc(genuine[np.isfinite(genuine)], impostor) if np.isfinite(genuine).any() and len(impostor) else None
 
+    @cached_property
+    def open_set(self) -> Roc | None:
+        """Strangers who are given a name, against known probes who are given the right one, as the threshold rises."""
+        if self.splits[0].same is not None:
+            return None
+        distance, rank, genuine = (
+            np.concatenate([getattr(trial, name) for trial in self.trials]) for name in ("distance", "rank", "genuine")
+        )
+        known = np.isfinite(genuine)
+        if known.all() or not (known & (rank == 1)).any():
+            return None
+        curve = roc(distance[known & (rank == 1)], distance[~known])
+        return curve._replace(true_accepts=curve.true_accepts * np.mean(rank[known] == 1))
+
     @property
     def merit(self) -> float:
-        """Higher is better: rank-1, or for pairs a lower EER."""
-        return self.score.rank1 or -(self.score.eer or 0)
+        """Higher is better."""
+        return self.score.rank1 or self.score.accuracy or 0
 
     @cached_property
     def score(self) -> RecipeScore:
-        verification = (100 * self.roc.eer, 100 * self.roc.true_accept(0.01)) if self.roc else (None, None)
-        if self.trials[0].probes.ndim == 2:
-            return RecipeScore(self.variant.name, self.trials[0].sketch.shape[1], None, None, [], *verification)
+        eer, tar = (100 * self.roc.eer, 100 * self.roc.true_accept(0.01)) if self.roc else (None, None)
+        score = RecipeScore(self.variant.name, self.trials[0].sketch.shape[1], None, None, [], eer, tar)
+        if self.splits[0].same is not None:
+            folds = [  # a pair that lacks a face is answered "different people"
+                (
+                    np.append(trial.genuine, [np.inf] * split.lost[1]),
+                    np.append(trial.impostor, [np.inf] * split.lost[0]),
+                )
+                for trial, split in zip(self.trials, self.splits, strict=True)
+            ]
+            accuracies = 100 * pair_accuracies(folds)
+            return replace(
+                score, accuracy=float(accuracies.mean()), accuracy_sem=_deviation(accuracies) / len(folds) ** 0.5
+            )
         ranks = [trial.rank[np.isfinite(trial.genuine)] for trial in self.trials]
         curves = 100 * np.array([cmc(each, CMC_DEPTH) for each in ranks if len(each)])
         if not len(curves):
             raise InputError("no probe's person is in the gallery: are the two labelled the same way?")
-        curve, spread = curves.mean(axis=0).tolist(), float(curves[:, 0].std(ddof=len(curves) > 1))
-        return RecipeScore(self.variant.name, self.trials[0].sketch.shape[1], curve[0], spread, curve, *verification)
+        curve, named = curves.mean(axis=0).tolist(), 100 * self.open_set.true_accept(0.01) if self.open_set else None
+        return replace(score, rank1=curve[0], rank1_std=_deviation(curves[:, 0]), cmc=curve, named=named)
+
+
+def _deviation(values: np.ndarray) -> float:
+    return float(values.std(ddof=1)) if len(values) > 1 else 0.0
 
 
 @dataclass(frozen=True)

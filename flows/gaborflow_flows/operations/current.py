@@ -3,8 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from gaborflow.errors import DamageError, GaborflowError
 from gaborflow.labels import canonical
 from gaborflow.model import Model
@@ -13,7 +11,7 @@ from gaborflow_flows.runtime.run import Run
 from gaborflow_storage.keys import key_of
 from gaborflow_storage.sources.catalog import Face
 from gaborflow_storage.sources.entries import Skipped
-from gaborflow_storage.workspace.catalogs import enrolled_faces, load_catalog, source_faces
+from gaborflow_storage.workspace.catalogs import enrolled_faces, load_catalog, name_of, source_faces
 from gaborflow_storage.workspace.people import Roster
 from gaborflow_storage.workspace.registry import Record, Registry
 
@@ -32,7 +30,7 @@ def make_current(
 
     `take_back` also drops enrolled images that the roster no longer lists, which takes reading the model's catalog.
     """
-    honoured, wanted = model, enrolled_faces(roster, model.aligned)
+    honoured, wanted = model, enrolled_faces(roster, model.aligned, finds=model.finder is not None)
     if not set(roster.forgotten).isdisjoint(map(canonical, model.labels)):
         honoured = honoured.without(roster.forgotten)
     if take_back:
@@ -43,8 +41,8 @@ def make_current(
             wanted = [face for face in source if face.key in keys] + wanted
     honoured = _with_faces(honoured, wanted, roster)
     if honoured is not model:
-        key = key_of(record.fit, honoured.keys, honoured.labels)
-        record = replace(record, key=key, images=len(honoured.keys), people=len(honoured.labels))
+        key = key_of(record.fit, honoured.gallery.images.keys, honoured.labels)
+        record = replace(record, key=key, images=len(honoured.gallery), people=len(honoured.labels))
         record = registry.store(honoured, record)
     try:
         run.confirm_lock()
@@ -64,13 +62,14 @@ def _with_faces(model: Model, wanted: list[Face], roster: Roster) -> Model:
         {(face.key, face.person): face for face in wanted if (face.key, face.person) not in present}.values()
     )
     copies = {roster.image(each.digest) for each in roster.enrolled}
-    faces, frames = [], []
-    for face, frame in zip(missing, read_faces(model, missing), strict=True):
-        if not isinstance(frame, Skipped):
+    faces, seen = [], []
+    for face, sighting in zip(missing, read_faces(model, missing), strict=True):
+        if not isinstance(sighting, Skipped):
             faces.append(face)
-            frames.append(frame)
+            seen.append(sighting)
         elif face.entry.file.url in copies:  # a source image may be gone, and the next run brings it back if not
-            raise DamageError(f"the enrolled copy of {frame.path} is damaged: enroll it again, or enroll --undo")
+            raise DamageError(f"the enrolled copy of {sighting.path} is damaged: enroll it again, or enroll --undo")
     if not faces:
         return model
-    return model.enrolling([face.label for face in faces], [face.key for face in faces], np.stack(frames))
+    labels, keys = [face.label for face in faces], [face.key for face in faces]
+    return model.enrolling(model.features_of(seen), labels, keys, [name_of(face) for face in faces])

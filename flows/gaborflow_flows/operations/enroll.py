@@ -3,22 +3,26 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from gaborflow.errors import GaborflowError, InputError
+from gaborflow.faces.choosing import own_faces
+from gaborflow.faces.detection import Detection
+from gaborflow.faces.finder import FaceFinder
 from gaborflow.labels import canonical
 from gaborflow.model import Model
 from gaborflow.settings import suggestion
 from gaborflow_flows.asking import ask, filed_in, read_faces
 from gaborflow_flows.jobs import Job
 from gaborflow_flows.operations.current import Change, make_current
-from gaborflow_flows.operations.identify import Probes, probe_entries
+from gaborflow_flows.operations.identify import Probes, check_eyes, probe_entries
 from gaborflow_flows.operations.people import spelt_as_known
 from gaborflow_flows.runtime.run import running
 from gaborflow_storage.files import files_at
 from gaborflow_storage.keys import digest
 from gaborflow_storage.locations import absolute
 from gaborflow_storage.sources.catalog import Face, check_skipped
-from gaborflow_storage.sources.entries import Entry, Skipped, read_bytes
+from gaborflow_storage.sources.entries import Entry, Skipped, open_entry, read_bytes
 from gaborflow_storage.sources.hashing import read_headers
 from gaborflow_storage.sources.listing import Source, list_source
 from gaborflow_storage.workspace.people import Enrolment, Roster
@@ -27,6 +31,7 @@ from gaborflow_storage.workspace.registry import Registry
 # A face under a new name is plainly a known person's within this share of the threshold. It is less if that person was
 # only enrolled, since the fit has not learnt what sets them apart from others who were photographed in the same way.
 PLAIN, PLAIN_IF_ENROLLED = 0.8, 0.3
+PLAINLY_OF = 0.6  # the lead in prominence by which a photograph is of one of its faces
 
 
 def enroll(job: Job, label: str, probes: Probes, force: bool = False) -> Change:
@@ -40,9 +45,10 @@ def enroll(job: Job, label: str, probes: Probes, force: bool = False) -> Change:
         label = spelt_as_known(label, [*model.labels, *roster.forgotten])
         if canonical(label) in roster.forgotten:
             raise InputError(f"{label} was forgotten: lift that first, with gaborflow forget --undo")
-        faces = _usable_faces(model, _entries(probes, model))
+        faces = _usable_faces(model, probe_entries(probes))
         if not force:
             _refuse_near_name(label, [*model.labels, *roster.forgotten])
+            _refuse_odd_images(model, faces)
             _refuse_other_person(label, model, faces)
         run.confirm_lock()
         try:
@@ -75,18 +81,6 @@ def take_back(job: Job, label: str, sources: Iterable[Source]) -> Change:
         return change
 
 
-def _entries(probes: Probes, model: Model) -> list[Entry]:
-    """Eye centres are kept even if this model needs none, since a later one may."""
-    if model.aligned:
-        return probe_entries(probes, model)
-    entries = [entry for source in probes.sources for entry in list_source(source).entries]
-    if not probes.eyes:
-        return entries
-    if len(probes.eyes) != len(entries):
-        raise InputError(f"give --eyes once for each image, not {len(probes.eyes)} times for {len(entries)}")
-    return [entry._replace(eyes=eyes) for entry, eyes in zip(entries, probes.eyes, strict=True)]
-
-
 def _usable_faces(model: Model, entries: list[Entry]) -> list[Face]:
     """Each image, keyed by the digest of its bytes. One that cannot be used refuses them all."""
     faces = [
@@ -94,11 +88,44 @@ def _usable_faces(model: Model, entries: list[Entry]) -> list[Face]:
         for entry, header in zip(entries, read_headers(entries), strict=True)
         if header.height or entry.claims_to_be_an_image
     ]
+    check_eyes(model, [face.entry for face in faces])
     check_skipped([each for each in read_faces(model, faces) if isinstance(each, Skipped)], len(faces), strict=True)
     for face in faces:
-        if face.entry.eyes:
+        if face.entry.eyes:  # they are kept even if this model needs none, since a later one may
             face.entry.eyes.check(face.size)
-    return faces
+    return _with_found_eyes(model.finder, faces) if model.finder else faces
+
+
+def _with_found_eyes(finder: FaceFinder, faces: list[Face]) -> list[Face]:
+    """The person's face in each photograph: the one that the photographs share, or the one that a lone one is of."""
+    found = [
+        [Detection.at(each.entry.eyes)] if each.entry.eyes else finder.find(open_entry(each.entry)) for each in faces
+    ]
+    if len(faces) == 1 and len(found[0]) > 1:
+        first, second = (each.prominence(faces[0].size) for each in found[0][:2])
+        if first - second < PLAINLY_OF:
+            choices = " or ".join(f"--eyes {','.join(f'{value:.0f}' for value in each.eyes)}" for each in found[0][:5])
+            raise InputError(
+                f"{faces[0].entry.path} shows {len(found[0])} faces: give more photographs of the person with it, or "
+                f"say which is theirs by {choices}"
+            )
+    chosen = own_faces(
+        finder, [(partial(open_entry, face.entry), each) for face, each in zip(faces, found, strict=True)]
+    )
+    return [
+        face._replace(entry=face.entry._replace(eyes=face.entry.eyes or each[number].eyes))
+        for face, each, number in zip(faces, found, chosen, strict=True)
+    ]
+
+
+def _refuse_odd_images(model: Model, faces: list[Face]) -> None:
+    features = model.features_of([each for each in read_faces(model, faces) if not isinstance(each, Skipped)])
+    for face, objection in zip(faces, model.objections(features), strict=True):
+        if objection:
+            raise InputError(
+                f"{face.entry.path} cannot stand for a person, since {objection}. "
+                "Use a picture like the gallery's, or give --force to enroll it all the same"
+            )
 
 
 def _refuse_near_name(label: str, known: list[str]) -> None:
@@ -116,7 +143,7 @@ def _refuse_near_name(label: str, known: list[str]) -> None:
 def _refuse_other_person(label: str, model: Model, faces: list[Face]) -> None:
     if model.threshold is None:
         return
-    fitted = {person for _, person in filed_in(model)[: model.fitted]}
+    fitted = {person for _, person in filed_in(model)[: model.gallery.fitted]}
     for face, identity in zip(faces, ask(model, faces), strict=True):
         if not identity or identity.label is None or canonical(identity.label) == canonical(label):
             continue

@@ -6,23 +6,27 @@ from functools import partial
 import numpy as np
 
 from gaborflow.errors import InputError
+from gaborflow.evaluation.hold_out import set_aside
 from gaborflow.evaluation.protocols import Protocol, Split, pair_splits
 from gaborflow.evaluation.split_scores import Trial, run_split
-from gaborflow.features.kinds import Features
-from gaborflow.fitting import compacted, renumber
+from gaborflow.features.views import Views
+from gaborflow.fitting import Faces, compacted
+from gaborflow.labels import number_people
 from gaborflow.numerics.engine import spans
 from gaborflow.recipe import Recipe
-from gaborflow.rows import Rows
+from gaborflow.training import check_trainable
 from gaborflow_flows.jobs import EvaluateJob, Variant
 from gaborflow_flows.operations.comparison import Comparison, RecipeScore, Scored
 from gaborflow_flows.runtime.run import Run, Runner, StageReport, directly, running, stage
-from gaborflow_flows.stages.catalog import list_images, sized
+from gaborflow_flows.stages.catalog import list_background, list_images, recipe_for
 from gaborflow_flows.stages.extract import extract
+from gaborflow_flows.stages.faces import Pick, check_alignment, choose_detector, find_faces
 from gaborflow_flows.terminal import count
 from gaborflow_storage.files import files_at
 from gaborflow_storage.locations import absolute
 from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.sources.entries import Skipped
+from gaborflow_storage.sources.label_rules import natural
 from gaborflow_storage.sources.lists import read_pairs
 from gaborflow_storage.sources.splits import read_splits
 from gaborflow_storage.workspace.stores.dataset import Dataset
@@ -36,7 +40,7 @@ class EvaluateResult:
     people: int
     splits: int
     probes: int  # over all splits
-    twins: int  # probes whose very pixels are in their gallery
+    twins: int  # probes that are copies of an image in their gallery
     strangers: int  # probes whose person is not, and who count only as impostors
     conflicts: list[list[str]]
     skipped: list[Skipped]
@@ -45,15 +49,22 @@ class EvaluateResult:
 
 def evaluate_recipes(job: EvaluateJob, runner: Runner = directly) -> EvaluateResult:
     protocol = Protocol.parse(job.protocol)
-    reads = [job.data.url, *[absolute(protocol.path)] * (protocol.kind == "probe")]
-    with running(job, "evaluate", runner, reads) as run:
+    with running(job, "evaluate", runner, [source.url for source in job.sources()]) as run:
 
         def stages() -> EvaluateResult:
-            catalog, splits = plan_splits(run, job, protocol)
-            variants = [each._replace(recipe=sized(each.recipe, catalog)) for each in job.variants()]
-            kinds = dict.fromkeys(variant.recipe.features for variant in variants)
-            datasets = {features: extract(run, catalog, features, "none", job.data.strict) for features in kinds}
-            comparison = compare(run, variants, datasets, catalog, splits, job)
+            listed, splits = plan_splits(run, job, protocol)
+            others = [list_background(run, job.background, listed)] if job.background else []
+            detector = choose_detector(run, job.finding, job.data.url, [listed, *others])
+            check_alignment(listed, others, finds=detector is not None)
+            pick: Pick = "prominent" if protocol.kind == "pairs" else "own"  # a pair's labels must not be read
+            catalogs = find_faces(run, detector, job.data.url, [listed, *others], pick).catalogs
+            catalogs[0].checked(job.data.strict)
+            variants = [each._replace(recipe=recipe_for(each.recipe, catalogs[0])) for each in job.variants()]
+            datasets = {
+                views: [extract(run, catalog, views, "none", job.data.strict) for catalog in catalogs]
+                for views in dict.fromkeys(variant.recipe.stored_views for variant in variants)
+            }
+            comparison = compare(run, variants, datasets, listed, splits, job)
             if job.report or job.scores:
                 write_outputs(run, comparison, job)
             return _result(comparison, job, run)
@@ -67,9 +78,8 @@ def plan_splits(run: Run, job: EvaluateJob, protocol: Protocol) -> tuple[Catalog
     size, url = len(catalog.faces), absolute(protocol.path)
     match protocol.kind:
         case "probe":
-            probes = list_images(run, job.data.at(protocol.path).model_copy(update={"align": catalog.aligned}))
-            if probes.aligned != catalog.aligned:
-                raise InputError(f"{job.data.location} has eye centres and {protocol.path} has none: give --no-align")
+            probes = list_images(run, job.data.at(protocol.path).aligned_if(catalog.aligned))
+            check_alignment(catalog, [probes], finds=False)
             both = replace(catalog, faces=catalog.faces + probes.faces, skipped=catalog.skipped + probes.skipped)
             return both, [Split(np.arange(size), np.arange(size, len(both.faces)))]
         case "splits":
@@ -80,8 +90,9 @@ def plan_splits(run: Run, job: EvaluateJob, protocol: Protocol) -> tuple[Catalog
             return catalog, read_splits(url, size)
         case "pairs":
             paths = [face.entry.path for face in catalog.faces]
-            pairs = np.array(read_pairs(files_at(url).stat(url), protocol.path, job.data.encoding, paths))
-            return catalog, pair_splits(size, pairs[:, :2], pairs[:, 2].astype(bool))
+            listed = read_pairs(files_at(url).stat(url), protocol.path, job.data.encoding, paths)
+            pairs, people = np.array(listed), number_people(catalog.labels)[1]
+            return catalog, pair_splits(people, pairs[:, :2], pairs[:, 2].astype(bool), listed.folds or 10)
     return catalog, None
 
 
@@ -89,65 +100,73 @@ def plan_splits(run: Run, job: EvaluateJob, protocol: Protocol) -> tuple[Catalog
 def compare(
     run: Run,
     variants: list[Variant],
-    datasets: dict[Features, Dataset],
-    catalog: Catalog,
+    datasets: dict[Views, list[Dataset]],
+    listed: Catalog,
     splits: list[Split] | None,
     job: EvaluateJob,
 ) -> Comparison:
-    usable = set.intersection(*({face.key for face in dataset.catalog.faces} for dataset in datasets.values()))
-    datasets = {features: dataset.restricted(usable) for features, dataset in datasets.items()}
-    first = next(iter(datasets.values()))
+    """Each kind of features has the data set's, and then the background's if there is one."""
+    usable = set.intersection(*({face.key for face in each[0].catalog.faces} for each in datasets.values()))
+    datasets = {views: [own.restricted(usable), *others] for views, (own, *others) in datasets.items()}
+    first = next(iter(datasets.values()))[0]
     if splits is None:
-        splits = Protocol.parse(job.protocol).splits(first.named[1], job.seed)
+        splits = _splits_of(Protocol.parse(job.protocol), first, job.seed)
     else:
-        kept = np.array([face.key in usable for face in catalog.faces])
+        paths = {face.entry.path for face in first.catalog.faces}
+        kept = np.array([face.entry.path in paths for face in listed.faces])
         splits = [split.renumbered(np.where(kept, np.cumsum(kept) - 1, -1)) for split in splits]
+    if len(first.named[0]) < 2:
+        raise InputError(
+            f"a comparison needs at least two people, and found only {first.named[0][0]!r} (labels: {listed.rule})"
+        )
     for split in splits:
         if len(split.gallery) < 2 or not len(split.probes):
             raise InputError(
                 f"a split leaves {len(split.gallery)} images to fit on and {len(split.probes)} probes, too few to score"
             )
         for variant in variants:
-            variant.recipe.projection.check(renumber(first.named[1][split.gallery]))
-    if len(first.named[0]) < 2:
-        raise InputError(
-            f"a comparison needs at least two people, and found only {first.named[0][0]!r} (labels: {catalog.rule})"
-        )
+            check_trainable(variant.recipe, np.unique(first.named[1][split.gallery], return_inverse=True)[1])
 
     trials: dict[Variant, list[Trial]] = {}
-    for features, dataset in datasets.items():
-        sharing = [variant for variant in variants if variant.recipe.features == features]
-        by_split = _trials(run, [variant.recipe for variant in sharing], dataset, splits)
+    for views, (dataset, *others) in datasets.items():
+        sharing = [variant for variant in variants if variant.recipe.stored_views == views]
+        background = set_aside(others[0].faces)[0] if others else None
+        by_split = _trials(run, [variant.recipe for variant in sharing], dataset, background, splits)
         trials.update(zip(sharing, map(list, zip(*by_split, strict=True)), strict=True))
     run.note(f"{count(len(variants), 'recipe')} on {count(len(splits), 'split')}")
-    return Comparison(
-        first, splits, [Scored(variant, trials[variant]) for variant in variants], job.protocol, job.data.location
-    )
+    scored = [Scored(variant, trials[variant], splits) for variant in variants]
+    return Comparison(first, splits, scored, job.protocol, job.data.location)
 
 
-def _trials(run: Run, recipes: list[Recipe], dataset: Dataset, splits: list[Split]) -> list[list[Trial]]:
+def _splits_of(protocol: Protocol, dataset: Dataset, seed: int) -> list[Split]:
+    """Only `first` goes by the order of a list's rows."""
+    if protocol.kind == "first":
+        return protocol.splits(dataset.named[1])
+    faces = dataset.catalog.faces
+    order = np.array(sorted(range(len(faces)), key=lambda n: natural(faces[n].entry.path)))
+    return [split.renumbered(order) for split in protocol.splits(dataset.named[1][order], seed)]
+
+
+def _trials(
+    run: Run, recipes: list[Recipe], dataset: Dataset, background: Faces | None, splits: list[Split]
+) -> list[list[Trial]]:
     """A small set's splits are tasks. A large set's run in turn, each spread over the workers."""
-    numbered = list(enumerate(splits))
-    if not dataset.small or len(splits) == 1:
-        return _run_splits(recipes, dataset.rows, dataset.people, dataset.order, numbered)
+    numbered, faces = list(enumerate(splits)), dataset.faces
+    if not dataset.small or len(splits) == 1 or background:
+        return _run_splits(recipes, faces, background, dataset.order, numbered)
     groups = [numbered[span] for span in spans(len(splits), len(splits) // (8 * run.cluster.slots) + 1)]
-    task = partial(
-        _run_splits,
-        recipes,
-        compacted(recipes, dataset.rows, len(splits)).kept(run.cluster),
-        dataset.people,
-        dataset.order,
-    )
+    faces = replace(faces, features=compacted(recipes, faces.features, len(splits)).kept(run.cluster))
+    task = partial(_run_splits, recipes, faces, None, dataset.order)
     return [trials for group in run.cluster.map(task, groups) for trials in group]
 
 
 def _run_splits(
-    recipes: list[Recipe], rows: Rows, people: np.ndarray, order: np.ndarray, splits: list[tuple[int, Split]]
+    recipes: list[Recipe], faces: Faces, background: Faces | None, order: np.ndarray, splits: list[tuple[int, Split]]
 ) -> list[list[Trial]]:
-    """Splits and trials speak of catalog positions, and the rows are in `order`."""
+    """Splits and trials speak of catalog positions, and the faces are in `order`."""
     row_of, results = np.argsort(order), []
     for number, split in splits:
-        trials = run_split(recipes, rows, people, split.renumbered(row_of), sketch=number == 0)
+        trials = run_split(recipes, faces, split.renumbered(row_of), background, sketch=number == 0)
         results.append([trial._replace(probes=order[trial.probes], match=order[trial.match]) for trial in trials])
     return results
 

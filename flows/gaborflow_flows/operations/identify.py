@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-import numpy as np
-
 from gaborflow.errors import InputError
-from gaborflow.faces.decoding import BLANK, DAMAGED
 from gaborflow.faces.framing import Eyes
 from gaborflow.model import Identity, Model, Verdict, probe_batches
 from gaborflow.numerics.engine import Engine
+from gaborflow_flows.asking import look_at
 from gaborflow_storage.files import files_at
 from gaborflow_storage.sources.catalog import check_skipped
-from gaborflow_storage.sources.entries import Entry, Skipped, frames_from, frames_of
+from gaborflow_storage.sources.entries import Entry, NotAnImage, Skipped
 from gaborflow_storage.sources.listing import Source, list_source
 from gaborflow_storage.workspace.registry import open_model
 
@@ -28,38 +26,50 @@ class Probes:
 
 @dataclass(frozen=True)
 class Identified:
-    results: list[tuple[str, Identity]]
+    results: list[tuple[Entry, list[Identity]]]  # each picture's answers
     skipped: list[Skipped]
 
 
-def probe_entries(probes: Probes, model: Model) -> list[Entry]:
-    """The images, with eye centres exactly if the model was trained with them."""
+def probe_entries(probes: Probes) -> list[Entry]:
+    """The images, each with the eye centres that a list or an option gives it."""
     entries = [entry for source in probes.sources for entry in list_source(source).entries]
-    if probes.eyes and len(probes.eyes) != len(entries):
+    if not probes.eyes:
+        return entries
+    if len(probes.eyes) != len(entries):
+        raise InputError(f"give --eyes once for each image, not {len(probes.eyes)} times for {len(entries)}")
+    return [entry._replace(eyes=eyes) for entry, eyes in zip(entries, probes.eyes, strict=True)]
+
+
+def check_eyes(model: Model, entries: list[Entry]) -> None:
+    """Refuse images without eye centres, if the model needs them and cannot find them."""
+    if model.aligned and not model.finder and (lacking := [entry for entry in entries if entry.eyes is None]):
         raise InputError(
-            f"give --eyes once for each image: there are {len(entries)} images and {len(probes.eyes)} of them"
-        )
-    if not model.aligned:
-        return [entry._replace(eyes=None) for entry in entries]
-    if probes.eyes:
-        return [entry._replace(eyes=eyes) for entry, eyes in zip(entries, probes.eyes, strict=True)]
-    if lacking := next((entry for entry in entries if entry.eyes is None), None):
-        raise InputError(
-            f"the model was trained on faces aligned by their eyes, and {lacking.path} has no eye centres: "
+            f"the model was trained on faces aligned by their eyes, and {lacking[0].path} has no eye centres: "
             "give --eyes, or a list with eye columns"
         )
+
+
+def _entries_to_ask(model: Model, probes: Probes) -> list[Entry]:
+    if probes.eyes and not model.aligned:
+        raise InputError("this model takes each image as a crop, so --eyes would have no effect")
+    check_eyes(model, entries := probe_entries(probes))
     return entries
 
 
 def verify_probes(model: Model, probes: Probes) -> Verdict:
-    if len(entries := probe_entries(probes, model)) != 2:
+    if len(entries := _entries_to_ask(model, probes)) != 2:
         raise InputError(f"verify takes two images, not {len(entries)}")
-    return model.verify_frames(frames_of(entries, model.features.framing))
+    pictures = []
+    for seen in look_at(model, entries):
+        if isinstance(seen, Skipped):
+            raise InputError(f"{seen.path}: {seen.reason}")
+        pictures.append(seen)
+    return model.verify_seen(*pictures)
 
 
 def identify_probes(model: Model, probes: Probes, top: int, engine: Engine, model_url: str | None = None) -> Identified:
     """Name the probes, a batch to a task. With `model_url`, tasks open the model there and are not sent it."""
-    entries = probe_entries(probes, model)
+    entries = _entries_to_ask(model, probes)
     batches = [entries[span] for span in probe_batches(len(entries), engine.slots)]
     found = Identified([], [])
     for part in engine.map(
@@ -71,6 +81,16 @@ def identify_probes(model: Model, probes: Probes, top: int, engine: Engine, mode
     return found
 
 
+def answer_as_json(path: str, answer: Identity) -> dict[str, object]:
+    return {
+        "path": path,
+        "label": answer.label,
+        "reason": answer.reason,
+        "box": answer.box and list(answer.box),
+        "matches": [match._asdict() for match in answer.matches],
+    }
+
+
 @lru_cache(maxsize=1)
 def _opened(url: str, *version: object) -> Model:
     return open_model(url)
@@ -78,13 +98,11 @@ def _opened(url: str, *version: object) -> Model:
 
 def _identify_batch(reference: Model | tuple[str, int, str], top: int, entries: list[Entry]) -> Identified:
     model = reference if isinstance(reference, Model) else _opened(*reference)
-    paths, frames, skipped = [], [], []
-    for entry, frame in zip(entries, frames_from(entries, model.features.framing), strict=True):
-        if not isinstance(frame, Skipped):
-            frames.append(frame)
-            paths.append(entry.path)
-        elif entry.claims_to_be_an_image or frame.reason.startswith((DAMAGED, BLANK)):
-            skipped.append(frame)
-    return Identified(
-        list(zip(paths, model.identify_frames(np.stack(frames), top) if frames else [], strict=True)), skipped
-    )
+    usable, pictures, skipped = [], [], []
+    for entry, seen in zip(entries, look_at(model, entries), strict=True):
+        if not isinstance(seen, Skipped):
+            usable.append(entry)
+            pictures.append(seen)
+        elif entry.claims_to_be_an_image or not isinstance(seen, NotAnImage):
+            skipped.append(seen)
+    return Identified(list(zip(usable, model.identify_seen(pictures, top), strict=True)), skipped)

@@ -6,19 +6,21 @@ from functools import partial
 
 import numpy as np
 
-from gaborflow.faces.framing import Framing
+from gaborflow.faces.framing import Framing, hash_of_frame
+from gaborflow.faces.selection import detector_named
 from gaborflow.labels import number_people
 from gaborflow.numerics.engine import spans
 from gaborflow.numerics.pca import COVARIANCE_WIDTH, route
 from gaborflow.recipe import Recipe
 from gaborflow_flows.report.mosaic import mosaic_png
 from gaborflow_flows.runtime.cluster import Cluster
-from gaborflow_flows.stages.catalog import sized
-from gaborflow_storage.keys import picture_of
+from gaborflow_flows.stages.catalog import recipe_for
+from gaborflow_flows.stages.faces import align, holds_photographs, start_finding
+from gaborflow_flows.terminal import count
 from gaborflow_storage.sources.catalog import Face, build_catalog, check_skipped
 from gaborflow_storage.sources.entries import Skipped, frames_from, frames_of
 from gaborflow_storage.sources.listing import Source, check_options, list_source
-from gaborflow_storage.workspace.stores.dataset import twins_among
+from gaborflow_storage.workspace.stores.dataset import conflicts_among, duplicates_among
 from gaborflow_storage.workspace.stores.inventory import stack_bytes
 
 SHEET_FACES = 400
@@ -30,6 +32,7 @@ class Inspection:
     people: int
     labels: str  # the rule
     aligned: bool
+    faces: str  # how they are found and aligned
     images_per_person: dict[str, int]
     sizes: dict[str, int]  # how many images of each WIDTHxHEIGHT
     duplicates: list[list[str]]  # groups with the same pixels
@@ -40,7 +43,7 @@ class Inspection:
 
 
 def inspect_source(
-    source: Source, recipe: Recipe, cluster: Cluster, sheet: bool = False
+    source: Source, recipe: Recipe, detector: str, cluster: Cluster, sheet: bool = False
 ) -> tuple[Inspection, bytes | None]:
     """Also gives a PNG contact sheet on request: an even sample of the faces, as the bank will see them."""
     check_options([source])
@@ -48,34 +51,43 @@ def inspect_source(
     cluster.images = len(listing.entries)
     catalog = build_catalog(source, listing, cluster, "optional")
     check_skipped(catalog.skipped, len(catalog.faces), source.strict, tolerance=1)
-    features = sized(recipe, catalog).features
+    faces_are = "aligned by the given eye centres" if catalog.aligned else "each image is taken as a crop of one face"
+    if detector != "none" and (detector != "auto" or (source.align and holds_photographs(catalog))):
+        found = start_finding(detector_named(detector), catalog.faces)
+        (catalog,) = align(found, [catalog], "own", cluster)
+        several = sum(len(each) > 1 for each in found.faces.values())
+        faces_are = (
+            f"found by the {found.detector.name} detector, and aligned; {count(several, 'photograph')} with several"
+        )
+        check_skipped(catalog.skipped, len(catalog.faces), source.strict, tolerance=1)
+    recipe = recipe_for(recipe, catalog)
+    features, views = recipe.features, recipe.stored_views
     batches = [catalog.faces[span] for span in spans(len(catalog.faces), 256)]
     pictures = [picture for batch in cluster.map(partial(_pictures, features.framing), batches) for picture in batch]
     skipped = catalog.skipped + [picture for picture in pictures if isinstance(picture, Skipped)]
     usable = [n for n, picture in enumerate(pictures) if isinstance(picture, int)]
     check_skipped(skipped, len(usable), source.strict, tolerance=1)
     faces = [catalog.faces[n] for n in usable]
-    labels, people = number_people(face.label for face in faces)
-    twins = twins_among(np.array([pictures[n] for n in usable], np.uint64))
+    labels = number_people(face.label for face in faces)[0]
+    duplicates = duplicates_among(np.array([pictures[n] for n in usable], np.uint64))
     distinct, kept = len({face.key for face in faces}), min(recipe.pca.components, len(faces))
-    fitted = 4 * kept * (2 * features.width + 2 * len(faces))  # the basis twice, the reduced rows and the gallery
+    fitted = 4 * kept * (2 * views.width + 2 * len(faces))  # the basis twice, the reduced rows and the gallery
     inspection = Inspection(
         images=len(faces),
         people=len(labels) if catalog.labelled else 0,
         labels=catalog.rule,
         aligned=catalog.aligned,
+        faces=faces_are,
         images_per_person=replace(catalog, faces=faces).images_per_person,
         sizes=dict(Counter(f"{face.size[1]}x{face.size[0]}" for face in faces).most_common()),
-        duplicates=[[faces[n].entry.path for n in group] for group in twins],
-        conflicts=[
-            [faces[n].entry.path for n in group] for group in twins if catalog.labelled and len(set(people[group])) > 1
-        ],
+        duplicates=[[faces[n].entry.path for n in group] for group in duplicates],
+        conflicts=conflicts_among(faces, duplicates),
         skipped=skipped,
         disk_bytes={
-            kind: distinct * (4 * features.width + stack_bytes(features, kind)) + fitted
+            kind: distinct * (4 * views.width + stack_bytes(features, kind)) + fitted
             for kind in ("float32", "float16", "none")
         },
-        memory_bytes=_memory(len(faces), features.width, recipe, cluster.slots),
+        memory_bytes=_memory(len(faces), views.width, recipe, cluster.slots),
     )
     if not sheet:
         return inspection, None
@@ -86,7 +98,7 @@ def inspect_source(
 
 def _pictures(framing: Framing, faces: list[Face]) -> list[int | Skipped]:
     frames = frames_from([face.entry for face in faces], framing)
-    return [frame if isinstance(frame, Skipped) else int(picture_of(frame), 16) for frame in frames]
+    return [frame if isinstance(frame, Skipped) else int(hash_of_frame(frame), 16) for frame in frames]
 
 
 def _memory(images: int, width: int, recipe: Recipe, slots: int) -> int:

@@ -14,10 +14,10 @@ from gaborflow_flows.jobs import Job
 from gaborflow_flows.operations.current import make_current
 from gaborflow_flows.runtime.run import running
 from gaborflow_flows.stages.gallery import Plan
-from gaborflow_flows.training import TrainResult, check_trainable, fit_and_promote
+from gaborflow_flows.training import TrainResult, check_people, fit_and_promote, with_enrolled
 from gaborflow_storage.keys import owner_of
 from gaborflow_storage.sources.catalog import Catalog, check_skipped
-from gaborflow_storage.workspace.catalogs import enrolled_faces, load_catalog, source_faces
+from gaborflow_storage.workspace.catalogs import load_catalog, source_faces
 from gaborflow_storage.workspace.erasure import images_by_owner
 from gaborflow_storage.workspace.people import Roster
 from gaborflow_storage.workspace.registry import Registry
@@ -54,8 +54,19 @@ def forget(job: Job, label: str, agree: Callable[[Erasure], None]) -> tuple[Eras
         roster.save()  # from here on, nobody who opens the current model is given the name
         make_current(run, registry, record, model, roster)
         run.cluster.images = len(catalog.faces)
-        plan = Plan(recipe, record.recipe, record.source, record.stacks, request=record.request, refit=True)
-        return erasure, run.healing(lambda: fit_and_promote(run, catalog, plan))
+        plan = Plan(
+            recipe,
+            record.recipe,
+            record.source,
+            record.stacks,
+            request=record.request,
+            refit=True,
+            detector=record.detector or "none",
+        )
+        background = (
+            load_catalog(run.workspace, record.background).without(roster.forgotten) if record.background else None
+        )
+        return erasure, run.healing(lambda: fit_and_promote(run, catalog, plan, background))
 
 
 def readmit(job: Job, label: str) -> None:
@@ -91,11 +102,10 @@ def _check_known(label: str, theirs: set[str], model: Model, roster: Roster) -> 
 
 def _source_to_refit(label: str, catalog: Catalog, roster: Roster, recipe: Recipe) -> Catalog:
     """The source's part of a model's catalog, less the forgotten, if a model can still be fitted."""
-    enrolled = enrolled_faces(roster, catalog.aligned)
     catalog = replace(catalog, faces=source_faces(catalog)).without(roster.forgotten)
     try:
         check_skipped([], len(catalog.faces), strict=True)
-        check_trainable(replace(catalog, faces=catalog.faces + enrolled), recipe)
+        check_people(with_enrolled(roster, catalog, finds=bool(catalog.alignment)), recipe)
     except InputError as error:
         raise InputError(f"no model can be fitted without {label}, so delete the whole workspace: {error}") from None
     return catalog

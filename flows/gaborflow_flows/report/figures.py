@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from gaborflow.evaluation.metrics import Roc
 from gaborflow_flows.operations.comparison import Scored
 from gaborflow_flows.report.mosaic import mosaic_png
 
@@ -70,16 +71,23 @@ def cmc(scored: Sequence[Scored], people: int) -> Chart:
 
 
 def roc(scored: Sequence[Scored]) -> Chart:
-    axes, shown = (
-        _axes(xlabel="false accepts, %", ylabel="true accepts, %", xscale="log", xlim=(0.01, 100)),
-        _leading(scored),
+    return _trade_off(
+        "ROC", "false accepts, %", "true accepts, %", [(each.variant.name, each.roc) for each in _leading(scored)]
     )
-    rates = np.geomspace(1e-4, 1, 200)
-    for n, each in enumerate(shown):
-        if each.roc:
-            axes.plot(100 * rates, [100 * each.roc.true_accept(rate) for rate in rates], color=_colour(n))
+
+
+def open_set(scored: Sequence[Scored]) -> Chart:
+    curves = [(each.variant.name, each.open_set) for each in _leading(scored)]
+    return _trade_off("Open set", "strangers given a name, %", "known faces given the right name, %", curves)
+
+
+def _trade_off(title: str, cost: str, gain: str, curves: Sequence[tuple[str, Roc | None]]) -> Chart:
+    axes, rates = _axes(xlabel=cost, ylabel=gain, xscale="log", xlim=(0.01, 100)), np.geomspace(1e-4, 1, 200)
+    for n, (_, curve) in enumerate(curves):
+        if curve:
+            axes.plot(100 * rates, [100 * curve.true_accept(rate) for rate in rates], color=_colour(n))
     axes.xaxis.set_major_formatter("{x:g}")
-    return _chart("ROC", axes, [each.variant.name for each in shown])
+    return _chart(title, axes, [name for name, _ in curves])
 
 
 def sweeps(scored: Sequence[Scored]) -> list[Chart]:

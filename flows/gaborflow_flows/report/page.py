@@ -7,12 +7,11 @@ import numpy as np
 
 import gaborflow
 from gaborflow.errors import InputError
-from gaborflow.faces.decoding import OpenPicture
 from gaborflow.faces.framing import read_frame
 from gaborflow.features.kinds import Gabor
-from gaborflow_flows.operations.comparison import COLUMNS, Comparison, Scored
+from gaborflow_flows.operations.comparison import Comparison, Scored, table_of
 from gaborflow_flows.report import figures
-from gaborflow_storage.sources.entries import read_bytes
+from gaborflow_storage.sources.entries import open_entry
 
 MISTAKES = 12
 THUMBNAIL = 112
@@ -25,10 +24,10 @@ def render(comparison: Comparison) -> str:
     charts = figures.sweeps(scored) + ([] if comparison.pairs else [figures.cmc(scored, len(dataset.named[0]))])
     page = {
         "comparison": comparison,
-        "columns": COLUMNS,
+        "table": table_of([each.score for each in scored]),
         "best": best,
         "twins": comparison.probes_sharing(dataset.pictures),
-        "charts": [*charts, figures.roc(scored)],
+        "charts": [*charts, figures.roc(scored), *([figures.open_set(scored)] if best.open_set else [])],
         "mistakes": _mistakes(comparison, best),
         "version": gaborflow.__version__,
     }
@@ -39,9 +38,7 @@ def render(comparison: Comparison) -> str:
         )
     if with_bank and isinstance(features := with_bank[0].recipe.features, Gabor):
         entry = dataset.catalog.faces[0].entry
-        seen = features.prepare(read_frame(OpenPicture(read_bytes(entry)), features.framing, entry.eyes)[None].copy())[
-            0
-        ]
+        seen = features.prepare(read_frame(open_entry(entry), features.framing, entry.eyes)[None].copy())[0]
         page["bank"] = {
             "recipe": with_bank[0].name,
             "kernels": figures.mosaic(features.bank.kernels(65).real, features.orientations, signed=True),
@@ -71,7 +68,7 @@ def _mistakes(comparison: Comparison, scored: Scored) -> list[dict[str, object]]
     def shown(position: int) -> dict[str, object]:
         entry = comparison.dataset.catalog.faces[position].entry
         try:
-            picture = figures.mosaic(read_frame(OpenPicture(read_bytes(entry)), framing, entry.eyes)[None], 1)
+            picture = figures.mosaic(read_frame(open_entry(entry), framing, entry.eyes)[None], 1)
         except InputError:  # it has changed since it was scored
             picture = ""
         return {"path": entry.path, "label": entry.label, "picture": picture}

@@ -6,10 +6,11 @@ import numpy as np
 
 from gaborflow.errors import InputError
 from gaborflow.faces.decoding import OpenPicture
-from gaborflow.faces.framing import check_content, read_frame
-from gaborflow.features.kinds import Features, Gabor
-from gaborflow_storage.keys import digest, owner_of, picture_of
-from gaborflow_storage.sources.catalog import Face, image_key
+from gaborflow.faces.framing import hash_of_frame
+from gaborflow.features.kinds import Gabor
+from gaborflow.features.views import Frames, Views
+from gaborflow_storage.keys import owner_of
+from gaborflow_storage.sources.catalog import Face
 from gaborflow_storage.sources.entries import fetch
 from gaborflow_storage.workspace.stores import schema
 from gaborflow_storage.workspace.stores.chunks import fill_store
@@ -17,33 +18,32 @@ from gaborflow_storage.workspace.stores.inventory import Batch, Written
 from gaborflow_storage.workspace.stores.segments import Segment
 
 
-def extract_batch(features: Features, stack_dtype: str, batch: Batch) -> Written:
-    frames = np.empty((len(batch.faces), *features.framing[:2]), np.float32)
+def extract_batch(views: Views, stack_dtype: str, batch: Batch) -> Written:
     faces: list[Face] = []
+    frames: list[Frames] = []
     bad: dict[str, str] = {}  # faults of the content, which are recorded
     unread: dict[str, str] = {}  # failures to read, which are tried again next time
     for face, read in zip(batch.faces, fetch(face.entry for face in batch.faces), strict=True):
         data = None
         try:
-            data = _as_listed(face, read())
-            frames[len(faces)] = check_content(read_frame(OpenPicture(data), features.framing, face.entry.eyes))
+            data = face.as_listed(read())
+            frames += views.read(OpenPicture(data), [face.entry.eyes])
             faces.append(face)
         except InputError as error:
             (unread if data is None else bad)[face.key] = str(error)
-    frames = frames[: len(faces)]
     new = partial(
         Segment.new,
         keys=[face.key for face in faces],
-        pictures=[picture_of(frame) for frame in frames],
+        pictures=[hash_of_frame(each[0]) for each in frames],
         owners=[owner_of(face.entry.label or "") for face in faces],
     )
     stacks = None
-    if batch.stacks and faces and isinstance(features, Gabor):
+    if batch.stacks and faces:
         stacks = new(batch.stacks, skipped={})
-        values = _write_stacks(stacks, features, frames, stack_dtype)
+        values = _write_stacks(stacks, views, frames, stack_dtype)
         stacks = stacks.commit()
     else:
-        values = features.extract(frames)
+        values = views.extract(frames)
     if not batch.features or not (faces or bad):
         return Written(None, stacks, bad | unread)
     segment = new(batch.features, skipped=bad)
@@ -55,17 +55,13 @@ def extract_batch(features: Features, stack_dtype: str, batch: Batch) -> Written
     return Written(segment.commit(), stacks, bad | unread)
 
 
-def _as_listed(face: Face, data: bytes) -> bytes:
-    if image_key(digest(data), face.entry.eyes) != face.key:
-        raise InputError("it changed after it was listed")
-    return data
-
-
-def _write_stacks(segment: Segment, features: Gabor, frames: np.ndarray, dtype: str) -> np.ndarray:
+def _write_stacks(segment: Segment, views: Views, frames: list[Frames], dtype: str) -> np.ndarray:
     """Stream the stacks out a chunk at a time, computing each while the last is written. Returns the features."""
+    features = views.main
+    assert isinstance(features, Gabor)
     shape = (len(frames), len(features.bank), *features.size)
     coordinates = {schema.KEY: segment.keys} | schema.kernel_coordinates(features.scales, features.orientations)
-    values = np.empty((len(frames), features.width), np.float32)
+    values = np.empty((len(frames), views.width), np.float32)
     for span, stacks in fill_store(segment.store, schema.MAGNITUDE, shape, dtype, coordinates):
-        values[span] = features.extract(frames[span], stacks)
+        values[span] = views.extract(frames[span], stacks)
     return values

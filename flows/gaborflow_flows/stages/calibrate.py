@@ -1,56 +1,45 @@
-"""The calibrate stage: fits on parts of the set give a hold-out score and the threshold for strangers."""
+"""The calibrate stage: fits on parts of the set give the threshold for strangers, and a score."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import replace
 
-import numpy as np
-
-from gaborflow.evaluation.hold_out import FEWEST_PEOPLE, Audit, Score, audit, plan_folds
-from gaborflow.fitting import compacted
+from gaborflow.archive import pack, unpack, unpack_optional
+from gaborflow.evaluation import hold_out
+from gaborflow.evaluation.hold_out import Calibrated
 from gaborflow.numerics.engine import SERIAL
-from gaborflow.recipe import Recipe
-from gaborflow.search.thresholds import pack_calibration, pack_hold_out, unpack_calibration, unpack_hold_out
+from gaborflow.search.thresholds import Calibration, HoldOut
 from gaborflow_flows.runtime.run import Run, stage
-from gaborflow_flows.stages.pca import Reduced
-from gaborflow_flows.stages.projection import Projected
+from gaborflow_flows.stages.pca import Fitting
 from gaborflow_flows.terminal import count
-from gaborflow_storage.keys import key_of, owner_of
+from gaborflow_storage.keys import key_of
 from gaborflow_storage.workspace.cache import Computed, cached
 
-AUDIT_VERSION = 2  # raise it whenever this stage's output changes
-
-
-@dataclass(frozen=True)
-class Calibrated:
-    audit: Audit
-    key: str
+CALIBRATION_VERSION = 1  # raise it whenever this stage's output changes
 
 
 @stage("calibrate")
-def calibrate(run: Run, reduced: Reduced, projected: Projected, recipe: Recipe) -> Calibrated:
-    dataset, labelled, match = reduced.dataset, reduced.dataset.catalog.labelled, recipe.match
-    key = "audit-" + key_of(AUDIT_VERSION, projected.key, dataset.label_key, match.model_dump(), labelled)
-    if not labelled:
-        run.note("no labels, so no score and no threshold for strangers")
-        return Calibrated(Audit(None, None), key)
+def calibrate(run: Run, fitting: Fitting) -> tuple[Fitting, Calibrated]:
+    fit, dataset = fitting.fit, fitting.dataset
+    key = "calibrate-" + key_of(
+        CALIBRATION_VERSION, fitting.stages[-1], dataset.label_key, fit.recipe.match.model_dump()
+    )
 
     def compute() -> Computed:
-        person_hash = np.array([int(owner_of(label), 16) for label in dataset.named[0]], np.uint64)[dataset.people]
-        folds = plan_folds(dataset.people, person_hash, dataset.pictures[dataset.order])
-        features, engine = dataset.rows, SERIAL
-        if dataset.small:
-            features, engine = compacted([recipe], features, len(folds)).kept(run.cluster), run.cluster
-        found = audit(recipe, features, lambda: reduced.reduction, dataset.people, dataset.keys, folds, engine)
-        return {"score": found.score and astuple(found.score)}, pack_calibration(found.calibration) | pack_hold_out(
-            found.hold_out
-        )
+        found = hold_out.calibrate(fit, fitting.outsiders, run.cluster if dataset.small else SERIAL)
+        return {}, pack("calibration", found.calibration) | pack("hold_out", found.hold_out)
 
-    meta, arrays, reused = cached(run.workspace.stage(key), compute)
-    score, calibration = meta["score"] and Score(*meta["score"]), unpack_calibration(arrays)
-    scored = "no hold-out is possible"
-    calibrated = f"too few people to calibrate (it takes {FEWEST_PEOPLE}), so every probe gets a name"
-    if score:
-        scored = f"rank-1 {score.percent:.1f}% on {count(score.probes, 'held-out image')}"
-    if calibration:
-        calibrated = f"threshold from {count(len(calibration.fitted.distances), 'stranger image')}"
-    run.note(f"{scored}; {calibrated}", reused)
-    return Calibrated(Audit(score, calibration, unpack_hold_out(arrays)), key)
+    _, arrays, reused = cached(run.workspace.stage(key), compute)
+    tested = unpack_optional("hold_out", HoldOut, arrays)
+    run.note(_in_words(tested, fit.recipe.match.false_accept), reused)
+    return replace(fitting, stages=[*fitting.stages, key]), Calibrated(
+        unpack("calibration", Calibration, arrays), tested
+    )
+
+
+def _in_words(tested: HoldOut | None, rate: float) -> str:
+    threshold = f"the threshold aims to name at most {100 * rate:g}% of strangers" if rate < 1 else "no threshold"
+    if not tested:
+        return f"{threshold}; no image could be set aside to test with"
+    return (
+        f"{threshold}; of {count(len(tested.keys), 'known face')} set aside in turn, {tested.named.mean():.1%} "
+        f"got their name, and {tested.nearest.mean():.1%} were nearest to the right person"
+    )

@@ -1,5 +1,7 @@
 """The catalog stage: list a source's images, hash them and label them."""
 
+from dataclasses import replace
+
 from gaborflow.errors import InputError
 from gaborflow.labels import sample_of
 from gaborflow.numerics.engine import SERIAL
@@ -8,6 +10,7 @@ from gaborflow_flows.runtime.run import Run, stage
 from gaborflow_flows.terminal import count
 from gaborflow_storage.sources.catalog import Catalog, Labels, build_catalog
 from gaborflow_storage.sources.listing import Source, list_source
+from gaborflow_storage.workspace.erasure import trim_memo
 from gaborflow_storage.workspace.people import Roster
 
 
@@ -20,6 +23,7 @@ def list_images(run: Run, source: Source, labels: Labels = "required") -> Catalo
     kept = catalog.checked(source.strict).without(set(Roster.read(run.workspace).forgotten))
     if not kept.faces:
         raise InputError(f"everyone in {source.location} has been forgotten")
+    trim_memo(run.workspace, source.url, kept, run.cluster)
     run.note(_describe(kept), not kept.hashed)
     return kept
 
@@ -29,21 +33,26 @@ def _describe(catalog: Catalog) -> str:
     if catalog.labelled:
         found += f" of {sample_of(catalog.images_per_person)}"
     parts = [found, f"labels: {catalog.rule}"]
-    parts.append("aligned by the list's eye centres" if catalog.aligned else "not aligned by listed eye centres")
     if catalog.left_out:
         parts.append(f"{count(catalog.left_out, 'image')} of forgotten people left out")
     parts.append(count(catalog.hashed, "new or changed file") if catalog.hashed else "no file has changed")
     return "; ".join(parts)
 
 
-def sized(recipe: Recipe, catalog: Catalog) -> Recipe:
-    """Features with no size of their own take the first image's."""
-    if recipe.features.size:
-        return recipe
-    first = catalog.faces[0]
-    height, width = first.size
-    try:
-        features = recipe.features.parse(recipe.features.model_dump() | {"size": (height, width)})
-    except InputError:
-        raise InputError(f"{first.entry.path} is {width} × {height}, too small or large: set features.size") from None
-    return recipe.model_copy(update={"features": features})
+def recipe_for(recipe: Recipe, catalog: Catalog) -> Recipe:
+    """With the size and the views that suit these faces."""
+    return recipe.sized(catalog.faces[0].size).for_faces(catalog.aligned)
+
+
+def list_background(run: Run, source: Source, gallery: Catalog) -> Catalog:
+    """Other people's images. Any of the gallery's own people or images are not other people."""
+    catalog, keys = (
+        list_images(run, source.aligned_if(gallery.aligned), "optional"),
+        {face.key for face in gallery.faces},
+    )
+    people = {face.person for face in gallery.faces}
+    faces = [face for face in catalog.faces if face.key not in keys and face.person not in people]
+    if not faces:
+        raise InputError(f"the background {source.location} has nobody but the gallery's own people")
+    run.note(f"the background: {run.stages[-1].note}", run.stages[-1].reused)
+    return replace(catalog, faces=faces)

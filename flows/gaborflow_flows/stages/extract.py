@@ -3,7 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
-from gaborflow.features.kinds import Features, Gabor
+from gaborflow.features.kinds import Gabor
+from gaborflow.features.views import Views
 from gaborflow_flows.jobs import Stacks
 from gaborflow_flows.runtime.run import Run, stage
 from gaborflow_flows.stages.batches import extract_batch
@@ -16,12 +17,12 @@ from gaborflow_storage.workspace.stores.inventory import Inventory
 
 
 @stage("extract")
-def extract(run: Run, catalog: Catalog, features: Features, stacks: Stacks, strict: bool = False) -> Dataset:
+def extract(run: Run, catalog: Catalog, views: Views, stacks: Stacks, strict: bool = False) -> Dataset:
     """Compute whichever stacks and features the workspace lacks."""
-    inventory = Inventory.take(run.workspace, run.cluster, features, stacks)
+    inventory = Inventory.take(run.workspace, run.cluster, views, catalog.alignment, stacks)
     run.families.add(inventory.family)
     batches = inventory.batches_for(catalog.faces)
-    for written in run.cluster.map(partial(extract_batch, features, stacks), batches):
+    for written in run.cluster.map(partial(extract_batch, views, stacks), batches):
         run.extracted.update(inventory.add(written))
 
     usable = [face for face in catalog.faces if face.key not in inventory.unusable]
@@ -38,7 +39,7 @@ def extract(run: Run, catalog: Catalog, features: Features, stacks: Stacks, stri
 
 def publish(run: Run, dataset: Dataset) -> str:
     """Make this the data set that `open_stacks` shows. Returns the name of its catalog."""
-    name, features = save_catalog(run.workspace, dataset.catalog), dataset.features
+    name, features = save_catalog(run.workspace, dataset.catalog), dataset.views.main
     bank = [features.scales, features.orientations] if isinstance(features, Gabor) else None
     LastExtraction(name, dataset.family, dataset.stack_family, bank).save(run.workspace)
     return name

@@ -1,25 +1,23 @@
 """The gallery stage: embed every face, and write the model's file."""
 
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
 from gaborflow.errors import DamageError
-from gaborflow.fitting import for_distance
-from gaborflow.model import Model
+from gaborflow.evaluation.hold_out import Calibrated
 from gaborflow.recipe import Recipe
-from gaborflow.search.thresholds import spread
-from gaborflow_flows.jobs import Stacks
+from gaborflow.training import assemble
 from gaborflow_flows.promotion.evidence import best_stage
 from gaborflow_flows.runtime.run import Run, stage
-from gaborflow_flows.stages.calibrate import Calibrated
 from gaborflow_flows.stages.extract import publish
-from gaborflow_flows.stages.pca import Reduced
-from gaborflow_flows.stages.projection import Projected
+from gaborflow_flows.stages.faces import Found
+from gaborflow_flows.stages.pca import Fitting
 from gaborflow_flows.terminal import count
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.workspace.catalogs import source_faces
+from gaborflow_storage.workspace.catalogs import save_catalog, source_faces
+from gaborflow_storage.workspace.layout import Stacks
 from gaborflow_storage.workspace.registry import Record, Registry
 
 
@@ -35,17 +33,23 @@ class Plan:
     force: bool = False
     request: str = ""  # the recipe as it was asked for
     refit: bool = False  # of the current model without a forgotten person, which nothing may refuse
+    detector: str = "auto"
 
 
 @stage("gallery")
-def build(run: Run, reduced: Reduced, projected: Projected, calibrated: Calibrated, plan: Plan) -> Record:
+def build(run: Run, found: Found, fitting: Fitting, calibrated: Calibrated, plan: Plan) -> Record:
     """Write the model's file, unless a sound one with the same key is there."""
-    dataset, registry, score = reduced.dataset, Registry.read(run.workspace), calibrated.audit.score
+    dataset, recipe, registry = fitting.dataset, fitting.fit.recipe, Registry.read(run.workspace)
+    tested, finder = calibrated.hold_out, found.finder
+    key = key_of(fitting.stages[-1], dataset.names_key, finder and finder.arrays)
+    families = [dataset.family, *filter(None, [dataset.stack_family])]
+    if fitting.background:
+        families.append(fitting.background.family)
     record = Record(
-        key=(key := key_of(calibrated.key, plan.recipe.match.model_dump(), plan.recipe.mirror)),
+        key=key,
         fit=key,
         recipe=plan.name,
-        recipe_key=key_of(plan.recipe.model_dump(), dataset.catalog.aligned),
+        recipe_key=key_of(recipe.model_dump(), dataset.catalog.aligned),
         source=plan.source,
         source_images=len(source_faces(dataset.catalog)),
         images=len(dataset),
@@ -53,19 +57,13 @@ def build(run: Run, reduced: Reduced, projected: Projected, calibrated: Calibrat
         catalog=publish(run, dataset),
         stacks=plan.stacks,
         request=plan.request,
-        cache=[
-            dataset.family,
-            *filter(None, [dataset.stack_family]),
-            reduced.sums_key,
-            reduced.key,
-            projected.key,
-            calibrated.key,
-            best_stage(key),
-        ],
-        hold_out=list(astuple(score)) if score else None,
+        cache=[*found.stages, *families, *fitting.stages, best_stage(key)],
+        hold_out=[int(tested.nearest.sum()), len(tested.keys)] if tested else None,
         validation=None,
-        calibrated=calibrated.audit.calibration is not None,
+        calibrated=recipe.match.false_accept < 1,
         versions={name: version(name) for name in ("gaborflow", "numpy", "scipy", "numba", "pillow")},
+        detector=finder.detector.name if finder else "none",
+        background=save_catalog(run.workspace, fitting.background.catalog) if fitting.background else "",
     )
     summary = f"{count(record.images, 'image')} of {count(record.people, 'person', 'people')}"
     for old in reversed(registry.records):
@@ -84,27 +82,4 @@ def build(run: Run, reduced: Reduced, projected: Projected, calibrated: Calibrat
                 )
     provenance = {name: getattr(record, name) for name in ("recipe", "source", "catalog", "hold_out", "versions")}
     run.note(summary)
-    return registry.store(assemble(reduced, projected, calibrated, plan.recipe, provenance), record)
-
-
-def assemble(
-    reduced: Reduced, projected: Projected, calibrated: Calibrated, recipe: Recipe, provenance: dict[str, Any]
-) -> Model:
-    """The model, with every image's embedding as its gallery."""
-    dataset, reduction = reduced.dataset, reduced.reduction
-    projection = for_distance(recipe, projected.chain, reduction.rows)
-    gallery = reduction.rows.apply(projection) if projection.maps else reduction.rows
-    return Model(
-        recipe=recipe.model_dump(),
-        aligned=dataset.catalog.aligned,
-        embedding=(reduction.chain + projection).fused(),
-        gallery=gallery,
-        labels=dataset.named[0],
-        people=dataset.people,
-        keys=dataset.keys,
-        fitted=len(dataset),
-        calibration=calibrated.audit.calibration,
-        spread=spread(gallery, dataset.people, recipe.matching.metric),
-        provenance=provenance,
-        hold_out=calibrated.audit.hold_out,
-    )
+    return registry.store(assemble(fitting.fit, calibrated, dataset.catalog.aligned, finder, provenance), record)

@@ -12,7 +12,7 @@ from gaborflow.faces.formats import FORMAT_NAMES
 from gaborflow.faces.framing import Eyes
 from gaborflow.labels import canonical, number_people
 from gaborflow.numerics.engine import Engine
-from gaborflow_storage.keys import key_of
+from gaborflow_storage.keys import digest, key_of
 from gaborflow_storage.sources.entries import Entry, Skipped, Unusable
 from gaborflow_storage.sources.hashing import Header, NoImageHeader, headers_of
 from gaborflow_storage.sources.label_rules import NO_RULE, label_by_path
@@ -23,7 +23,7 @@ Labels = Literal["required", "optional"]
 
 class Face(NamedTuple):
     entry: Entry
-    key: str  # of its bytes and its alignment
+    key: str  # of its bytes, and of its given eyes or its number among the faces found
     size: tuple[int, int]
 
     @property
@@ -35,6 +35,13 @@ class Face(NamedTuple):
     def person(self) -> str:
         return canonical(self.label)
 
+    def as_listed(self, data: bytes) -> bytes:
+        """Pass the image's bytes through, if they are still those that its key was made of."""
+        content, entry = digest(data), self.entry
+        if self.key != (image_key(content, entry.eyes) if entry.face is None else face_key(content, entry.face)):
+            raise InputError("it changed after it was listed")
+        return data
+
 
 @dataclass(frozen=True)
 class Catalog:
@@ -43,6 +50,7 @@ class Catalog:
     rule: str  # where the labels came from
     hashed: int = 0  # the files that had to be read
     left_out: int = 0  # the images of forgotten people
+    alignment: str = ""  # names the finder that gave its faces their eyes, if one did
 
     @property
     def labelled(self) -> bool:
@@ -94,6 +102,11 @@ def check_skipped(skipped: Sequence[Skipped], usable: int, strict: bool, toleran
 
 def image_key(content: str, eyes: Eyes | None) -> str:
     return key_of(content, eyes) if eyes else content
+
+
+def face_key(content: str, number: int) -> str:
+    """Of a face that was found. It stays when the face is aligned anew, so that people can be followed by it."""
+    return key_of(content, number) if number else content
 
 
 def build_catalog(

@@ -26,6 +26,16 @@ class Entry(NamedTuple):
     line: int = 0  # in the list that named it
     chosen: bool = True  # named by the user, not merely found in a folder
     shape: str = ""  # the shape of a .mat's images, if they are not square
+    face: int | None = None  # if its eyes were found and not given: which of the picture's faces it is
+
+    @property
+    def place(self) -> str:
+        """Where it is, from any working folder."""
+        if self.member is None:
+            return self.file.url
+        return (
+            f"{self.file.url}#{self.member + 1}" if isinstance(self.member, int) else f"{self.file.url}/{self.member}"
+        )
 
     @property
     def claims_to_be_an_image(self) -> bool:
@@ -67,6 +77,10 @@ def read_bytes(entry: Entry) -> bytes:
         raise
     except (OSError, LookupError, *archives.FAULTS) as error:
         raise InputError(f"cannot be read ({getattr(error, 'strerror', None) or error})") from None
+
+
+def open_entry(entry: Entry) -> OpenPicture:
+    return OpenPicture(read_bytes(entry))
 
 
 def fetch(entries: Iterable[Entry]) -> Iterator[Callable[[], bytes]]:

@@ -84,6 +84,14 @@ class Source(Settings):
         """By its name alone. Folders and single images are "other"."""
         return next((kind for kind, suffixes in _SUFFIXES.items() if self.url.lower().endswith(suffixes)), "other")
 
+    def aligned_if(self, aligned: bool) -> "Source":
+        """A list's eye centres are used only beside a set that has them too."""
+        return self.model_copy(update={"align": aligned})
+
+    def for_background(self, location: str) -> "Source":
+        """Someone else's data set, which the options that label this one do not fit."""
+        return Source.parse({"location": location, "encoding": self.encoding})
+
     def at(self, location: str) -> "Source":
         """Another data set, read the same way."""
         return Source.parse(self.model_dump() | {"location": location, "only": None})

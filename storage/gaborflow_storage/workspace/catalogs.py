@@ -19,7 +19,9 @@ _ENROLLED_COPY = re.compile(r"/people/images/[0-9a-f]{32}$")  # in this workspac
 def save_catalog(workspace: Workspace, catalog: Catalog) -> str:
     """Returns the catalog's name, which comes from its content."""
     rows = [(e.path, e.file.url, e.member, e.shape, e.label, e.eyes, key, size) for e, key, size in catalog.faces]
-    document = {"rule": catalog.rule, "faces": rows}
+    document: dict[str, object] = {"rule": catalog.rule, "faces": rows}
+    if catalog.alignment:
+        document |= {"alignment": catalog.alignment, "found": [face.entry.face for face in catalog.faces]}
     write_json(workspace.catalog(name := key_of(document)), document)
     return name
 
@@ -31,7 +33,11 @@ def load_catalog(workspace: Workspace, name: str) -> Catalog:
         Face(Entry(path, Stat(url, 0, "", False), member, label, eyes and Eyes(*eyes), shape=shape), key, tuple(size))
         for path, url, member, shape, label, eyes, key, size in document["faces"]
     ]
-    return Catalog(faces, [], document["rule"])
+    if "found" in document:
+        faces = [
+            face._replace(entry=face.entry._replace(face=n)) for face, n in zip(faces, document["found"], strict=True)
+        ]
+    return Catalog(faces, [], document["rule"], alignment=document.get("alignment", ""))
 
 
 def source_faces(catalog: Catalog) -> list[Face]:
@@ -39,13 +45,21 @@ def source_faces(catalog: Catalog) -> list[Face]:
     return [face for face in catalog.faces if not _ENROLLED_COPY.search(face.entry.file.url)]
 
 
-def enrolled_faces(roster: Roster, aligned: bool) -> list[Face]:
-    """The enrolled images of everyone who is not forgotten, for a model with or without alignment."""
+def name_of(face: Face) -> str:
+    """What an answer calls a gallery's image: its place, or the path that it was enrolled from."""
+    return face.entry.path if _ENROLLED_COPY.search(face.entry.file.url) else face.entry.place
+
+
+def enrolled_faces(roster: Roster, aligned: bool, finds: bool = False) -> list[Face]:
+    """The enrolled images of everyone who is not forgotten, for a model with or without alignment.
+
+    One that `finds` faces needs no eye centres.
+    """
     faces = []
     for each in roster.enrolled:
         if canonical(each.label) in roster.forgotten:
             continue
-        if aligned and not each.eyes:
+        if aligned and not finds and not each.eyes:
             raise InputError(
                 f"{each.label} was enrolled without eye centres, and cannot join an aligned model: "
                 f"enroll {each.path} again with --eyes, take it back with enroll --undo, or give --no-align"

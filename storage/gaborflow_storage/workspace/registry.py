@@ -42,7 +42,8 @@ class Record:
     request: str = ""  # the recipe as the user asked for it, which an upgrade of gaborflow does not change
     named: list[int] | None = None  # the probes that got their right name, within the threshold, and all probes
     most_images: int = 0  # that the source had for these people, under this model or one that led to it
-    other_catalogs: list[str] = field(default_factory=list)  # of images that it needs, beside its gallery's
+    detector: str = ""  # "none", "cascade" or "yunet"; format 1 did not choose
+    background: str = ""  # the catalog of other people's faces that it was fitted with
 
     @property
     def number(self) -> int:
@@ -50,7 +51,7 @@ class Record:
 
     @property
     def catalogs(self) -> list[str]:
-        return [self.catalog, *self.other_catalogs]
+        return [self.catalog, self.background] if self.background else [self.catalog]
 
 
 @dataclass(frozen=True)

@@ -56,3 +56,11 @@ def test_without_stacks_the_option_is_named(cli, faces, workspace):
     assert cli("extract", faces, "--stacks", "none")["stacks"] == []
     with pytest.raises(InputError, match="--stacks"):
         open_stacks(workspace)
+
+
+def test_a_workspaces_path_may_hold_two_colons(cli, faces, monkeypatch):
+    monkeypatch.setenv("GABORFLOW_WORKSPACE", "a::b")
+    cli.train(faces)
+    cli("forget", "p1", "--yes")
+    assert cli("check")["ok"]
+    assert open_stacks("a::b").values.shape == (12, 40, 32, 32)

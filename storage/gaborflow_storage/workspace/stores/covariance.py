@@ -3,18 +3,19 @@
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
+
 from gaborflow.archive import pack, pack_chain, unpack, unpack_chain
-from gaborflow.fitting import fit_registration
+from gaborflow.fitting import Fit
 from gaborflow.maps import Chain
 from gaborflow.numerics import pca
 from gaborflow.numerics.engine import SERIAL
 from gaborflow.numerics.mirror import Subspace
 from gaborflow.numerics.moments import Moments, accumulate, empty_moments
-from gaborflow.recipe import Recipe
 from gaborflow.rows import Rows
 from gaborflow_storage.workspace.cache import recall, remember
 from gaborflow_storage.workspace.layout import Workspace
-from gaborflow_storage.workspace.stores.dataset import Dataset, Place, rows_at
+from gaborflow_storage.workspace.stores.dataset import Place, rows_at
 from gaborflow_storage.workspace.stores.segments import Family, locate
 
 DRIFT = 0.1  # the share of a set that may change before its template, which the sums depend on, is made anew
@@ -32,28 +33,29 @@ class _Update:
 
 @dataclass(frozen=True)
 class CovarianceSums:
-    dataset: Dataset
+    keys: np.ndarray  # of the rows that are summed
     url: str
-    registration: Chain  # of the rows that are summed
+    registration: Chain  # of those rows
     update: _Update | None
 
     @classmethod
-    def take(cls, workspace: Workspace, dataset: Dataset, recipe: Recipe, key: str) -> "CovarianceSums":
-        """The sums under `key` if they are worth updating, and otherwise a fresh start."""
-        url, halves = workspace.stage(key), 1 + recipe.mirror
-        summed = pca.route(len(dataset), dataset.features.width, recipe.pca.components, halves) == "covariance"
+    def take(cls, workspace: Workspace, family: str, keys: np.ndarray, fit: Fit, name: str) -> "CovarianceSums":
+        """The sums under `name` if they are worth updating, and otherwise a fresh start."""
+        recipe, url = fit.recipe, workspace.stage(name)
+        halves = 1 + recipe.mirror
+        summed = pca.route(len(keys), fit.faces.features.width, recipe.pca.components, halves) == "covariance"
         if summed and (found := recall(url)):
             meta, arrays = found
-            before, after = Counter(arrays["keys"].tolist()), Counter(dataset.keys.tolist())
+            before, after = Counter(arrays["keys"].tolist()), Counter(keys.tolist())
             came, went = ([key.decode() for key in change.elements()] for change in (after - before, before - after))
             churn = meta["churn"] + len(came) + len(went)
-            worth_it = churn < len(dataset) * (DRIFT if recipe.registration else 1)
-            places = locate(Family.scan(workspace.family(dataset.family)).segments) if worth_it else {}
+            worth_it = churn < len(keys) * (DRIFT if recipe.registration else 1)
+            places = locate(Family.scan(workspace.family(family)).segments) if worth_it else {}
             if worth_it and places.keys() >= {*came, *went}:
                 moments = [unpack(str(n), Moments, arrays).copy() for n in range(halves)]
                 update = _Update(moments, [places[key] for key in came], [places[key] for key in went], churn)
-                return cls(dataset, url, unpack_chain(arrays), update)
-        return cls(dataset, url, fit_registration(recipe, dataset.rows), None)
+                return cls(keys, url, unpack_chain(arrays), update)
+        return cls(keys, url, fit.registration, None)
 
     def moments(self, rows: Rows, subspaces: tuple[Subspace, ...]) -> list[Moments]:
         """The sums of the set's registered `rows`, which are also stored for the next run."""
@@ -66,6 +68,6 @@ class CovarianceSums:
         else:
             moments = accumulate(empty_moments(rows, subspaces), rows, subspaces)
         arrays = {name: array for n, each in enumerate(moments) for name, array in pack(str(n), each).items()}
-        arrays |= pack_chain(self.registration) | {"keys": self.dataset.keys}
+        arrays |= pack_chain(self.registration) | {"keys": self.keys}
         remember(self.url, {"churn": update.churn if update else 0}, arrays)
         return moments

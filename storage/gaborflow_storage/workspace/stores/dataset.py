@@ -9,12 +9,15 @@ from itertools import groupby
 
 import numpy as np
 
-from gaborflow.features.kinds import Features
+from gaborflow.features.views import Views
+from gaborflow.fitting import Faces
 from gaborflow.labels import number_people
 from gaborflow.numerics.engine import Engine
 from gaborflow.rows import Part, Rows
+from gaborflow.search.gallery import Images
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.sources.catalog import Catalog
+from gaborflow_storage.sources.catalog import Catalog, Face
+from gaborflow_storage.workspace.catalogs import name_of
 from gaborflow_storage.workspace.stores.segments import Segment
 
 DRIVER_ROWS = 8192
@@ -32,7 +35,7 @@ class Dataset:
     """Arrays by catalog position say so. The rest are in the order of `rows`."""
 
     catalog: Catalog
-    features: Features
+    views: Views
     family: str
     places: list[Place]  # by catalog position
     engine: Engine
@@ -53,7 +56,7 @@ class Dataset:
 
     @cached_property
     def small(self) -> bool:
-        return len(self) <= DRIVER_ROWS and 4 * len(self) * self.features.width <= driver_bytes()
+        return len(self) <= DRIVER_ROWS and 4 * len(self) * self.views.width <= driver_bytes()
 
     @cached_property
     def named(self) -> tuple[tuple[str, ...], np.ndarray]:
@@ -82,7 +85,7 @@ class Dataset:
 
     @cached_property
     def rows(self) -> Rows:
-        stored = rows_at([self.places[position] for position in self._as_stored], self.features.width, self.engine)
+        stored = rows_at([self.places[position] for position in self._as_stored], self.views.width, self.engine)
         return Rows.of(stored.take(np.argsort(self._as_stored)[self.order])) if self.small else stored
 
     @property
@@ -99,6 +102,12 @@ class Dataset:
         return np.array([int(segment.pictures[row], 16) for segment, row in self.places], np.uint64)
 
     @cached_property
+    def faces(self) -> Faces:
+        """As a fit takes them."""
+        images = Images.of(self.keys, [name_of(self.catalog.faces[position]) for position in self.order.tolist()])
+        return Faces(self.rows, self.named[0], self.people, self.pictures[self.order], images)
+
+    @cached_property
     def content_key(self) -> str:
         """Of the features, whatever their order, names and labels."""
         return key_of(self.family, self._keys[self._by_content])
@@ -113,26 +122,32 @@ class Dataset:
     def label_key(self) -> str:
         return key_of(self.named[0], self.named[1][self._by_content])
 
-    def twins(self) -> list[list[int]]:
-        """The catalog positions of each group of images with the same pixels."""
-        return twins_among(self.pictures)
+    @cached_property
+    def names_key(self) -> str:
+        """Of where the images are."""
+        return key_of(self.faces.images.names[np.argsort(self.order)[self._by_content]])
 
     def conflicts(self) -> list[list[str]]:
-        """The paths of each group of twins that stands under more than one label."""
-        return [
-            [self.catalog.faces[n].entry.path for n in group]
-            for group in self.twins()
-            if len(set(self.named[1][group])) > 1
-        ]
+        return conflicts_among(self.catalog.faces, duplicates_among(self.pictures))
 
 
-def twins_among(pictures: np.ndarray) -> list[list[int]]:
+def duplicates_among(pictures: np.ndarray) -> list[list[int]]:
     """The positions of each hash that occurs more than once."""
     _, group, sizes = np.unique(pictures, return_inverse=True, return_counts=True)
     groups = defaultdict(list)
     for position in np.flatnonzero(sizes[group] > 1).tolist():
         groups[group[position]].append(position)
     return list(groups.values())
+
+
+def conflicts_among(faces: list[Face], duplicates: list[list[int]]) -> list[list[str]]:
+    """The paths of each group of duplicates that stands under more than one label."""
+    groups = ([faces[n] for n in group] for group in duplicates)
+    return [
+        [face.entry.path for face in group]
+        for group in groups
+        if len({face.entry.label and face.person for face in group}) > 1
+    ]
 
 
 def rows_at(places: list[Place], width: int, engine: Engine) -> Rows:

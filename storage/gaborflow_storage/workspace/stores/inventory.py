@@ -9,6 +9,7 @@ from rich.filesize import decimal
 
 from gaborflow.errors import InputError
 from gaborflow.features.kinds import Features, Gabor
+from gaborflow.features.views import Views
 from gaborflow.numerics.engine import Engine
 from gaborflow_storage.keys import key_of
 from gaborflow_storage.sources.catalog import Catalog, Face
@@ -16,7 +17,7 @@ from gaborflow_storage.workspace.layout import Stacks, Workspace
 from gaborflow_storage.workspace.stores.dataset import Dataset, Place
 from gaborflow_storage.workspace.stores.segments import Family, Segment, locate, mend
 
-VERSION = 1  # of decoding, the bank and pooling: raise it whenever their output changes
+VERSION = 2  # of decoding, the bank and pooling: raise it whenever their output changes
 LARGEST_BATCH = 1024
 
 
@@ -52,7 +53,7 @@ class Inventory:
 
     workspace: Workspace
     engine: Engine
-    features: Features
+    views: Views
     stacks: Stacks
     family: str
     stack_family: str | None
@@ -61,14 +62,14 @@ class Inventory:
     unusable: dict[str, str]  # and why
 
     @classmethod
-    def take(cls, workspace: Workspace, engine: Engine, features: Features, stacks: Stacks) -> "Inventory":
-        family, stack_family = f"features/{key_of(VERSION, features.model_dump())}", None
-        if isinstance(features, Gabor) and stacks != "none":
-            stack_family = f"stacks/{key_of(VERSION, features.stack_settings, stacks)}"
+    def take(cls, workspace: Workspace, engine: Engine, views: Views, alignment: str, stacks: Stacks) -> "Inventory":
+        family, stack_family = f"features/{key_of(VERSION, views.settings, alignment)}", None
+        if isinstance(views.main, Gabor) and stacks != "none":
+            stack_family = f"stacks/{key_of(VERSION, views.main.stack_settings, alignment, stacks)}"
         segments = _sound_segments(workspace, engine, family)
         unusable = {key: reason for segment in segments for key, reason in segment.skipped.items()}
         with_stacks = locate(_sound_segments(workspace, engine, stack_family)) if stack_family else {}
-        return cls(workspace, engine, features, stacks, family, stack_family, locate(segments), with_stacks, unusable)
+        return cls(workspace, engine, views, stacks, family, stack_family, locate(segments), with_stacks, unusable)
 
     def batches_for(self, faces: list[Face]) -> list[Batch]:
         """Each missing image once. Refuses work that the disk cannot hold."""
@@ -95,11 +96,11 @@ class Inventory:
     def dataset(self, catalog: Catalog) -> Dataset:
         places = [self.with_features[face.key] for face in catalog.faces]
         stores = dict.fromkeys(self.with_stacks[face.key][0].store for face in catalog.faces if self.stack_family)
-        return Dataset(catalog, self.features, self.family, places, self.engine, self.stack_family, list(stores))
+        return Dataset(catalog, self.views, self.family, places, self.engine, self.stack_family, list(stores))
 
     def _check_disk(self, lacking: dict[_Lack, list[Face]]) -> None:
-        workspace, stack = self.workspace, stack_bytes(self.features, self.stacks)
-        row = 4 * self.features.width * 4 // 3  # a third more, for the fit's scratch and the model
+        workspace, stack = self.workspace, stack_bytes(self.views.main, self.stacks)
+        row = bytes_for_features(self.views)
         for_features = row * sum(len(faces) for lack, faces in lacking.items() if lack.features)
         for_stacks = stack * sum(len(faces) for lack, faces in lacking.items() if lack.stacks)
         if (needed := for_features + for_stacks) > (free := workspace.files.free_bytes(workspace.url)):
@@ -111,9 +112,14 @@ class Inventory:
 
     def _batch_size(self, images: int) -> int:
         """A power of two: several batches for each slot, and each within an eighth of a task's memory."""
-        engine, values = self.engine, self.features.width + math.prod(self.features.framing[:2])
+        engine, values = self.engine, self.views.width + sum(math.prod(kind.framing[:2]) for kind in self.views.kinds)
         most = min(LARGEST_BATCH, engine.memory // (8 * 4 * values), max(32, images // (4 * engine.slots)))
         return 2 ** int(math.log2(max(1, most)))
+
+
+def bytes_for_features(views: Views) -> int:
+    """For one image, with a third more for the fit's scratch and the model."""
+    return 4 * views.width * 4 // 3
 
 
 def stack_bytes(features: Features, stacks: Stacks) -> int:

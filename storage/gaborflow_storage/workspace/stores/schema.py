@@ -1,7 +1,7 @@
 """Every array that the workspace keeps in Zarr, declared once."""
 
+import json
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,8 +12,6 @@ from zarr.storage import MemoryStore
 
 CHUNK_BYTES = 24 * 2**20  # large enough to hide a file's cost, small enough for malloc to reuse
 FEATURE_CHUNK_BYTES = 3 * 2**20  # smaller, since the audit reads scattered rows
-
-warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
 
 
 class Variable(NamedTuple):
@@ -74,8 +72,12 @@ def empty_store(
         attributes={"coordinates": " ".join(coordinate.name for coordinate in coordinates)},
         **_CHECKED,
     )
-    zarr.consolidate_metadata(group.store)
-    return main, {name: content.to_bytes() for name, content in files.items()}
+    contents = {name: content.to_bytes() for name, content in files.items()}
+    # Consolidated here, since Zarr's own function warns, and no filter could hide that from one thread alone.
+    arrays = {each.name: json.loads(contents[f"{each.name}/zarr.json"]) for each in (*coordinates, variable)}
+    consolidated = {"consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": arrays}}
+    contents["zarr.json"] = json.dumps(json.loads(contents["zarr.json"]) | consolidated).encode()
+    return main, contents
 
 
 _CHECKED: dict[str, Any] = {"compressors": [Crc32cCodec()], "config": {"write_empty_chunks": True}}

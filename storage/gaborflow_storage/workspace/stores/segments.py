@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -77,8 +78,6 @@ class Segment:
 
     def keep_only(self, rows: Sequence[int]) -> None:
         """Replace this segment by one with some of its rows."""
-        import zarr
-
         from gaborflow_storage.workspace.stores import schema
         from gaborflow_storage.workspace.stores.chunks import fill_store
 
@@ -91,8 +90,7 @@ class Segment:
             coordinates: dict[schema.Variable, Any] = {schema.KEY: kept.keys}
             if schema.variable_of(family) is schema.MAGNITUDE:
                 coordinates |= {
-                    each: zarr.open_array(f"{self.store}/{each.name}", mode="r")[:]
-                    for each in (schema.SCALE, schema.ORIENTATION)
+                    each: Stored(f"{self.store}/{each.name}").open()[:] for each in (schema.SCALE, schema.ORIENTATION)
                 }
             shape = (len(rows), *old.shape[1:])
             try:
@@ -114,7 +112,8 @@ class Stored:
     def open(self) -> Any:
         import zarr
 
-        return self._guarded(partial(zarr.open_array, self.url, mode="r", zarr_format=3))
+        place = self.url if "://" in self.url else Path(self.url)  # Zarr takes a string with "::" for chained URLs
+        return self._guarded(partial(zarr.open_array, place, mode="r", zarr_format=3))
 
     def load(self, index: slice | np.ndarray = ALL) -> np.ndarray:
         return self.read(self.open(), index)

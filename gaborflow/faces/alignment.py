@@ -1,0 +1,129 @@
+"""Aligning a face that a detector placed roughly, by the registration that the features use.
+
+The face is cropped, its feature grid is registered to the mean face's, and the similarity that best fits the
+flow moves the crop. No landmarks are needed, and the result is steadier than a detector's.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from gaborflow.faces.decoding import OpenPicture
+from gaborflow.faces.detection import Detection
+from gaborflow.features.kinds import Robust
+from gaborflow.features.registration import Registration
+from gaborflow.numerics.simd import compiled
+
+# Model format 2 fixes these: a stored template was made with them.
+VIEW = Robust(
+    size=(48, 48), eye_level=0.3, eye_span=0.45, inner_sd=0, outer_sd=1.2, scales=4,
+    floor=0.4, stride=3, pooling_sd=1.3, sharpen=0.6,
+)  # fmt: skip
+ROUNDS = 3
+FOCUS, FOCUS_SD = 0.45j, 1.0  # the flow counts most about the nose: in eye spans from between the eyes
+PATCH_SPANS = 3.5  # the reach of a patch from between the eyes, which leaves the crop room to move
+
+
+@dataclass(frozen=True)
+class Patch:
+    """The pixels around a rough face, at little more detail than alignment needs."""
+
+    values: np.ndarray
+    corner: complex  # in the picture
+    scale: float
+    rough: Detection
+
+    def crop(self, face: Detection) -> np.ndarray:
+        """The face's frame, as VIEW sees it."""
+        height, width = VIEW.size
+        step = face.span * self.scale / (VIEW.eye_span * width)
+        origin = (face.middle - self.corner) * self.scale - step * complex(width / 2, VIEW.eye_level * height)
+        return _resampled(self.values, origin, step, height, width)
+
+
+def patches(picture: OpenPicture, faces: Sequence[Detection]) -> list[Patch]:
+    if not faces:
+        return []
+    pixels_a_span = VIEW.eye_span * VIEW.size[1]
+    grey, scale = picture.grey(shrink=min(abs(face.span) for face in faces) / (1.5 * pixels_a_span))
+    found = []
+    for face in faces:
+        middle, reach = face.middle * scale, PATCH_SPANS * abs(face.span) * scale
+        left, top = (max(0, int(value - reach)) for value in (middle.real, middle.imag))
+        around = grey[top : int(middle.imag + reach) + 1, left : int(middle.real + reach) + 1]
+        found.append(Patch(np.array(around, np.float32), complex(left, top) / scale, scale, face))
+    return found
+
+
+def features_at(around: Sequence[Patch], faces: Sequence[Detection]) -> np.ndarray:
+    return VIEW.extract(np.stack([patch.crop(face) for patch, face in zip(around, faces, strict=True)]))
+
+
+def moved(
+    registration: Registration, features: np.ndarray, faces: Sequence[Detection]
+) -> tuple[list[Detection], list[float]]:
+    """One round: each face where its registration says that it really is, and its likeness to the mean face."""
+    residuals, _, flow = registration.search(features)
+    flow = (flow[:, 1] + 1j * flow[:, 0]).reshape(len(faces), -1) * VIEW.stride / (VIEW.eye_span * VIEW.size[1])
+    shifts, stretches = _similarity_fit() @ flow.T
+    return [
+        face._replace(middle=complex(face.middle + face.span * shift), span=complex(face.span * (1 + stretch)))
+        for face, shift, stretch in zip(faces, shifts, stretches, strict=True)
+    ], registration.likeness(residuals).tolist()
+
+
+def congealed(around: Sequence[Patch]) -> tuple[list[Detection], np.ndarray]:
+    """Align faces to their own mean, which sharpens as they move. Gives them, and their features there."""
+    faces = [patch.rough for patch in around]
+    for _ in range(ROUNDS + 1):
+        features = features_at(around, faces)
+        faces, _ = moved(Registration(template_of(features)), features, faces)
+        faces = _without_drift(faces, [patch.rough for patch in around])
+    return faces, features_at(around, faces)
+
+
+def template_of(features: np.ndarray) -> np.ndarray:
+    """The mean of some aligned faces and their mirror images, as a grid."""
+    mean = features.mean(axis=0, dtype=np.float32)
+    return ((mean + mean[VIEW.mirror()]) / 2).reshape(VIEW.shape)
+
+
+def _without_drift(faces: list[Detection], rough: list[Detection]) -> list[Detection]:
+    """A set can grow or slide as a whole, so it is held to where the detector puts the eyes on average."""
+    pairs = list(zip(faces, rough, strict=True))
+    growth = float(np.median([abs(face.span / start.span) for face, start in pairs]))
+    drop = float(np.median([((face.middle - start.middle) / start.span).imag for face, start in pairs]))
+    return [
+        face._replace(middle=face.middle - 1j * drop * face.span / growth, span=face.span / growth) for face in faces
+    ]
+
+
+@cache
+def _similarity_fit() -> np.ndarray:
+    """(2, cells): weighted least squares for the b and a of flow ≈ b + a·z, with z in eye spans from the eyes."""
+    height, width = VIEW.size
+    y, x = (np.array(VIEW.centres(length)) + 0.5 for length in VIEW.size)
+    places = ((x - width / 2) + 1j * (y[:, None] - VIEW.eye_level * height)).ravel() / (VIEW.eye_span * width)
+    roots = np.exp(-(np.abs(places - FOCUS) ** 2) / (4 * FOCUS_SD**2))
+    return np.linalg.pinv(np.column_stack([roots, roots * places])) * roots
+
+
+@compiled
+def _resampled(values: np.ndarray, origin: complex, step: complex, height: int, width: int) -> np.ndarray:
+    """Pixel (y, x) is the mean over origin + step · (x + iy) to the next, by bilinear samples. The edge repeats."""
+    samples = min(math.ceil(abs(step)), 16)
+    last_y, last_x = values.shape[0] - 1, values.shape[1] - 1
+    out = np.zeros((height, width), np.float32)
+    for i in range(height * samples):
+        for j in range(width * samples):
+            point = origin + step * complex(j + 0.5, i + 0.5) / samples
+            u, v = min(max(point.real - 0.5, 0), last_x), min(max(point.imag - 0.5, 0), last_y)
+            x, y = int(u), int(v)
+            right, below = min(x + 1, last_x), min(y + 1, last_y)
+            upper = values[y, x] + (u - x) * (values[y, right] - values[y, x])
+            lower = values[below, x] + (u - x) * (values[below, right] - values[below, x])
+            out[i // samples, j // samples] += upper + (v - y) * (lower - upper)
+    return out / np.float32(samples**2)

@@ -1,0 +1,91 @@
+"""From a photograph to its aligned faces: detect, align, and keep what then looks like a face."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gaborflow.errors import InputError
+from gaborflow.faces import alignment
+from gaborflow.faces.cascade import Cascade
+from gaborflow.faces.decoding import OpenPicture
+from gaborflow.faces.detection import Detection, Detector
+from gaborflow.faces.yunet import YuNet
+from gaborflow.features.registration import Registration
+
+NO_FACE = "no face was found"
+DOUBTFUL_LIKENESS, CLEAR_LIKENESS = 0.40, 0.22  # to the mean face, that a doubtful and a clear detection must reach
+PLAIN_LIKENESS = 0.42  # without a face that reaches it, a picture gets a second look
+ALLOWANCE = 0.17  # what further rounds of alignment can still add to that likeness
+MOST_DOUBTFUL = 12
+CROP_EYES = (
+    (0.44, 0.38),
+    (0.33, 0.42),
+    (0.27, 0.52),
+)  # the usual crops' eye level and span: a head, a face, its middle
+
+
+@dataclass(frozen=True)
+class FaceFinder:
+    detector: Detector
+    template: np.ndarray  # the mean face, in the alignment's features
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that a file needs to hold of it, beside the detector's name."""
+        weights = self.detector.weights if isinstance(self.detector, YuNet) else b""
+        return {"finder/template": self.template, "finder/weights": np.frombuffer(weights, np.uint8)}
+
+    @classmethod
+    def stored(cls, detector: str, arrays: Mapping[str, np.ndarray]) -> "FaceFinder":
+        template = arrays["finder/template"].reshape(alignment.VIEW.shape)
+        return cls({"cascade": Cascade(), "yunet": YuNet(arrays["finder/weights"].tobytes())}[detector], template)  # type: ignore[arg-type]
+
+    @cached_property
+    def registration(self) -> Registration:
+        return Registration(self.template)
+
+    def find(self, picture: OpenPicture) -> list[Detection]:
+        """Every face, the most prominent first. A picture that shows no clear one gets a second, closer look."""
+        faces = self._confirmed(picture, self.detector.detect(picture))
+        if not any(likeness >= PLAIN_LIKENESS for _, likeness in faces):
+            doubtful = sorted(self.detector.detect(picture, thorough=True), key=lambda face: -face.confidence)
+            new = [face for face in doubtful if not any(face.overlaps(found) for found, _ in faces)]
+            faces += self._confirmed(picture, new[:MOST_DOUBTFUL] + _as_a_crop(picture.size))
+        distinct: list[Detection] = []
+        for face, _ in sorted(faces, key=lambda found: -found[1]):
+            if not any(map(face.overlaps, distinct)):
+                distinct.append(face)
+        return sorted(distinct, key=lambda face: -face.prominence(picture.size))
+
+    def _confirmed(self, picture: OpenPicture, rough: Sequence[Detection]) -> list[tuple[Detection, float]]:
+        """Those that are faces, aligned, each with its likeness to the mean face."""
+        around = alignment.patches(picture, [face for face in rough if _fits(face, picture.size)])
+        found = [(patch.rough, 0.0) for patch in around]
+        for number in range(alignment.ROUNDS):
+            if not (faces := [face for face, _ in found]):
+                break
+            faces, likeness = alignment.moved(self.registration, alignment.features_at(around, faces), faces)
+            allowance = ALLOWANCE if number < alignment.ROUNDS - 1 else 0
+            kept = [n for n, face in enumerate(faces) if likeness[n] + allowance >= _least_likeness(face)]
+            around, found = [around[n] for n in kept], [(faces[n], likeness[n]) for n in kept]
+        return [(face, like) for face, like in found if _fits(face, picture.size)]
+
+
+def _least_likeness(face: Detection) -> float:
+    return DOUBTFUL_LIKENESS + face.confidence * (CLEAR_LIKENESS - DOUBTFUL_LIKENESS)
+
+
+def _as_a_crop(size: tuple[int, int]) -> list[Detection]:
+    """Where the eyes would be if the whole picture were one face, which no detector sees."""
+    height, width = size
+    return [Detection(complex(width / 2, level * height), span * min(size), 0) for level, span in CROP_EYES]
+
+
+def _fits(face: Detection, size: tuple[int, int]) -> bool:
+    try:
+        face.eyes.check(size)
+    except InputError:
+        return False
+    return True

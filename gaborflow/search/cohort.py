@@ -1,0 +1,67 @@
+"""Distances relative to a cohort of other faces.
+
+Some faces are near everyone: bland ones, and any two from an unusual camera. So the distance from a probe to a
+person is divided by how near each of the two comes to other people anyway.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gaborflow.rows import Rows
+from gaborflow.search.distances import unit
+
+MOST_MEMBERS = 600  # from the gallery, and as many from a background
+DEVIATIONS = 3  # a face's level is so many standard deviations nearer than its mean distance to the cohort
+FEW_PEOPLE = 6  # a cohort of so many has half its say
+LOWEST_LEVEL = 0.3
+
+
+@dataclass(frozen=True)
+class Cohort:
+    members: np.ndarray  # (n, k) embeddings of unit length
+    people: np.ndarray  # (n,) a gallery's person, or a negative number for one of the background
+
+    @classmethod
+    def sampled(cls, rows: Rows, people: np.ndarray, order: np.ndarray) -> "Cohort":
+        """The first rows in `order`."""
+        chosen = np.sort(order[:MOST_MEMBERS])
+        return cls(unit(rows.take(chosen)), people[chosen])
+
+    def __add__(self, other: "Cohort") -> "Cohort":
+        return Cohort(np.vstack([self.members, other.members]), np.concatenate([self.people, other.people]))
+
+    @property
+    def background(self) -> "Cohort":
+        return Cohort(self.members[self.people < 0], self.people[self.people < 0])
+
+    def levels(self, views: np.ndarray) -> np.ndarray:
+        """(N,) for (views, N, k) embeddings of unit length. The nearest person is left out: it may be their own."""
+        others = len(np.unique(self.people)) - 1
+        if others < 1:
+            return np.ones(views.shape[1], np.float32)
+        products = (views.reshape(-1, views.shape[2]) @ self.members.T).reshape(*views.shape[:2], -1)
+        distances = 1 - products.max(axis=0)
+        counted = self.people != self.people[distances.argmin(axis=1)][:, None]
+        levels = distances.mean(axis=1, where=counted) - DEVIATIONS * distances.std(axis=1, where=counted)
+        return np.maximum(1 + (levels - 1) * (others / (others + FEW_PEOPLE)), LOWEST_LEVEL)
+
+
+@dataclass(frozen=True)
+class Centres:
+    """Each person's mean embedding, which is steadier than any one of their images, and its level in a cohort."""
+
+    rows: Rows  # (people, k)
+    levels: np.ndarray  # (people,)
+
+    @classmethod
+    def of(cls, gallery: Rows, people: np.ndarray, cohort: Cohort) -> "Centres":
+        from gaborflow.scatter import class_means  # SciPy is slow to import, and a search does not need it
+
+        means = class_means(gallery.lazily(unit, gallery.width), people)
+        return cls(means, np.concatenate([cohort.levels(unit(chunk)[None]) for chunk in means]))
+
+
+def normalised(to_image: np.ndarray, to_centre: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The distance to a person, from those to their nearest image and to their centre, and the two levels' product."""
+    return np.sqrt(to_image * to_centre) / levels
