@@ -4,27 +4,24 @@ import atexit
 import gc
 import logging
 import os
+import pkgutil
 import signal
 import sys
 import warnings
+from importlib import import_module
 
 import typer
 
 import gaborflow
 from gaborflow.errors import GaborflowError, InputError
-from gaborflow_flows.cli import people, pipeline, recognition, study, upkeep
 from gaborflow_flows.runtime.own_process import log_to_stderr, prepare_process
 from gaborflow_flows.terminal import warn
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for _command in (
-    pipeline.demo, study.inspect, pipeline.train, pipeline.extract, study.evaluate,
-    pipeline.schedule, study.recipes,
-    recognition.identify, recognition.verify, people.enroll, people.forget,
-    upkeep.status, upkeep.models, upkeep.rollback, upkeep.check, upkeep.gc,
-):  # fmt: skip
-    app.command()(_command)
+for _module in pkgutil.iter_modules(__path__):
+    for _command in getattr(import_module(f"{__name__}.{_module.name}"), "COMMANDS", ()):
+        app.command()(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -79,3 +79,6 @@ def forget(
         return
     output.show_training(result)
     say(f"{label} is forgotten.")
+
+
+COMMANDS = (enroll, forget)

@@ -226,3 +226,6 @@ def demo(
     say()
     say("  gaborflow train path/to/faces")
     say("  gaborflow identify path/to/photo.jpg")
+
+
+COMMANDS = (demo, train, extract, schedule)

@@ -113,3 +113,6 @@ def verify(
             f"{'The same person' if verdict.same else 'Different people'}: distance {verdict.distance:.4g}, "
             f"threshold {verdict.threshold:.4g}"
         )
+
+
+COMMANDS = (identify, verify)

@@ -104,3 +104,6 @@ def recipes(
         output.show_json({"recipes": [{"name": each, "description": line} for each, line in described]})
     else:
         show_table(("recipe", ""), described)
+
+
+COMMANDS = (inspect, evaluate, recipes)

@@ -160,3 +160,6 @@ def gc(
         output.show_json({"freed": before - after, "kept": after})
     else:
         say(f"Freed {size(max(before - after, 0))}; {size(after)} remain.")
+
+
+COMMANDS = (status, models, rollback, check, gc)
