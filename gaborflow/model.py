@@ -19,7 +19,7 @@ from gaborflow.labels import canonical
 from gaborflow.maps import Chain
 from gaborflow.numerics.engine import Threads, spans
 from gaborflow.search.gallery import Gallery, Images
-from gaborflow.search.norms import ODD, Norms, both_odd, reason_for
+from gaborflow.search.norms import NOT_A_CROP, ODD, UNLIKE, Norms, both_odd, reason_for
 from gaborflow.search.thresholds import Calibration, HoldOut
 
 PROBE_BATCH = 512
@@ -197,7 +197,11 @@ class Model:
         oddness = float(departure.max())
         if near and not both_odd(oddness, self.gallery.images.oddness[row]) and not self.norms.is_no_face(departure):
             return None
-        return f"{UNDECIDED}: {reason_for(departure)}" if near or oddness >= ODD else STRANGER
+        return f"{UNDECIDED}: {self._reason_for(departure)}" if near or oddness >= ODD else STRANGER
+
+    def _reason_for(self, departure: np.ndarray) -> str:
+        reason = reason_for(departure)
+        return reason + NOT_A_CROP if reason == UNLIKE and not self.aligned else reason
 
     def _is_a_hub(self, row: int, distance: float) -> bool:
         """A fit can put someone beside the mean face, which is where it also puts the faces that it does not know."""
@@ -221,7 +225,7 @@ class Model:
             if doubt or any(map(self.norms.is_no_face, departures)):
                 which = ("first", "second")[oddness.argmax()]
                 return Verdict(
-                    None, distance, threshold, f"the {which} picture: {reason_for(departures[oddness.argmax()])}"
+                    None, distance, threshold, f"the {which} picture: {self._reason_for(departures[oddness.argmax()])}"
                 )
         return Verdict(distance <= threshold, distance, threshold)
 
@@ -229,7 +233,7 @@ class Model:
         """For each face, why it would draw others of its kind to its name if it were enrolled."""
         if not self.norms:
             return [None] * len(features)
-        return [reason_for(each) if each.max() >= ODD else None for each in self.norms.departures(features)]
+        return [self._reason_for(each) if each.max() >= ODD else None for each in self.norms.departures(features)]
 
     def enrolling(
         self, features: np.ndarray, labels: Sequence[str], keys: Sequence[str], names: Sequence[str]

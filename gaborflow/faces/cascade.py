@@ -21,9 +21,9 @@ from gaborflow.numerics.simd import compiled, inlined
 
 WINDOW = 24  # pixels a side
 SCALES_AN_OCTAVE = 6
-STAGES, NEAR_MISS, PROMISING = 20, 14, 7  # the stages that a window may pass, and that make it worth a look
+STAGES, NEAR_MISS, PROMISING = 20, 12, 7  # the stages that a window may pass, and that make it worth a look
 EYE_LEVEL, EYE_SPAN = -0.114, 0.386  # where the eyes lie from a window's centre, in its sides
-CLEAR, LIKELY = 12.0, 2.0  # the votes, in whole passes, of a face beyond doubt and of one worth aligning
+CLEAR, LIKELY, DOUBTFUL = 12.0, 2.0, 0.06  # a face's votes, in whole passes
 ROLL = 22  # degrees, by which a second look turns the picture each way
 MOST_FACES = 200
 
@@ -41,7 +41,7 @@ class Cascade:
         for degrees in (0, ROLL, -ROLL) if thorough else (0,):
             turn = np.exp(1j * np.radians(degrees))
             windows = _windows(grey.rotate(degrees, Image.Resampling.BILINEAR), max(smallest * scale, WINDOW))
-            for centre, side, votes in _grouped(windows, fewest=0.25 if thorough else LIKELY):
+            for centre, side, votes in _grouped(windows, fewest=DOUBTFUL if thorough else LIKELY):
                 eyes = middle + (centre + 1j * EYE_LEVEL * side - middle) * turn
                 found.append(Detection(eyes / scale, EYE_SPAN * side * turn / scale, min(votes / CLEAR, 1)))
         return found

@@ -19,11 +19,14 @@ DOUBTFUL_LIKENESS, CLEAR_LIKENESS = 0.40, 0.22  # to the mean face, that a doubt
 PLAIN_LIKENESS = 0.42  # without a face that reaches it, a picture gets a second look
 ALLOWANCE = 0.17  # what further rounds of alignment can still add to that likeness
 MOST_DOUBTFUL = 12
-CROP_EYES = (
-    (0.44, 0.38),
-    (0.33, 0.42),
-    (0.27, 0.52),
-)  # the usual crops' eye level and span: a head, a face, its middle
+# Where the eyes usually are when one face is the subject: their level, and their span over the shorter side.
+USUAL_EYES = (
+    (0.27, 0.52),  # a tight crop
+    (0.33, 0.42),  # a face
+    (0.44, 0.38),  # a head
+    (0.42, 0.26),  # a passport's portrait
+    (0.44, 0.18),  # head and shoulders
+)
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,11 @@ class FaceFinder:
         """Every face, the most prominent first. A picture that shows no clear one gets a second, closer look."""
         faces = self._confirmed(picture, self.detector.detect(picture))
         if not any(likeness >= PLAIN_LIKENESS for _, likeness in faces):
-            doubtful = sorted(self.detector.detect(picture, thorough=True), key=lambda face: -face.confidence)
+            doubtful = sorted(
+                self.detector.detect(picture, thorough=True), key=lambda face: -face.confidence * face.side**2
+            )
             new = [face for face in doubtful if not any(face.overlaps(found) for found, _ in faces)]
-            faces += self._confirmed(picture, new[:MOST_DOUBTFUL] + _as_a_crop(picture.size))
+            faces += self._confirmed(picture, new[:MOST_DOUBTFUL] + _usual_places(picture.size))
         distinct: list[Detection] = []
         for face, _ in sorted(faces, key=lambda found: -found[1]):
             if not any(map(face.overlaps, distinct)):
@@ -77,10 +82,10 @@ def _least_likeness(face: Detection) -> float:
     return DOUBTFUL_LIKENESS + face.confidence * (CLEAR_LIKENESS - DOUBTFUL_LIKENESS)
 
 
-def _as_a_crop(size: tuple[int, int]) -> list[Detection]:
-    """Where the eyes would be if the whole picture were one face, which no detector sees."""
+def _usual_places(size: tuple[int, int]) -> list[Detection]:
+    """Worth trying whatever the detector says: it cannot see a face that fills its picture."""
     height, width = size
-    return [Detection(complex(width / 2, level * height), span * min(size), 0) for level, span in CROP_EYES]
+    return [Detection(complex(width / 2, level * height), span * min(size), 0) for level, span in USUAL_EYES]
 
 
 def _fits(face: Detection, size: tuple[int, int]) -> bool:

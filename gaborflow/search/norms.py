@@ -20,10 +20,8 @@ A_KIND = 3  # so many people, or a twentieth of them, make a second kind of imag
 NO_FACE = 0.3  # of the usual likeness, below which a picture is no face in this framing
 FOLDS = 5
 
-UNLIKE = (
-    "it does not look like the model's faces: it may be no face, a whole photograph where the model takes crops, "
-    "or framed or lit very differently"
-)
+UNLIKE = "it is unlike the model's faces in its framing, pose or light, or is no face"
+NOT_A_CROP = ". This model takes crops: crop a whole photograph to its face, or train on photographs"
 OTHER_TEXTURE = "it is much more blurred, noisy, dark or small than the model's faces"
 
 
