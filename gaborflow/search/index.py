@@ -1,0 +1,142 @@
+"""An index of a large gallery: 132 bytes for each row, from which its distance to a probe is estimated.
+
+A row's code says on which side of 1,024 planes it lies. The share of the planes that separate two vectors estimates
+the angle between them, over π (Charikar, 2002), and the angle and the two lengths give the distance. All the codes are
+scanned. Cells would not serve: in a whitened embedding, a match is hardly likelier to share a cell than a stranger is.
+"""
+
+import heapq
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from gaborflow.numerics.simd import compiled
+from gaborflow.rows import Rows
+from gaborflow.search.distances import Metric, unit
+
+BITS = 1024
+WORDS = BITS // 64
+SAMPLE = 4096  # rows, whose mean is the centre
+
+
+@dataclass(frozen=True)
+class Index:
+    """Shortlists the rows that may be nearest a probe, for the caller to rank by their exact distances.
+
+    It estimates L2. That orders unit vectors as cosine does, and is a stand-in for L1.
+    """
+
+    cosine: np.ndarray  # () whether vectors are first brought to unit length
+    centre: np.ndarray  # (k,) the point that all the planes pass through
+    normals: np.ndarray  # (k, BITS) of the planes
+    codes: np.ndarray  # (N, WORDS) uint64
+    lengths: np.ndarray  # (N,) float32, each row's distance from the centre
+
+    @classmethod
+    def build(cls, rows: Rows, metric: Metric) -> Self:
+        """The index of at least one row, computed on the rows' engine."""
+        random = np.random.default_rng(0)
+        sample = rows.take(random.choice(len(rows), min(len(rows), SAMPLE), replace=False))
+        centre = (unit(sample) if metric == "cosine" else sample).mean(axis=0).astype(np.float32)
+        codes, lengths = np.empty((0, WORDS), np.uint64), np.empty(0, np.float32)
+        return cls(np.array(metric == "cosine"), centre, _normals(rows.width, random), codes, lengths).adding(rows)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def usual_count(self) -> int:
+        """Candidates enough to hold the nearest row of nearly every probe that is near enough to be named."""
+        return max(256, len(self) // 1000)
+
+    def adding(self, rows: Rows) -> Self:
+        """A copy with these rows after its own. The planes stay where they are."""
+        encoded = list(rows.map(partial(_encode, bool(self.cosine), self.centre, self.normals)))
+        return replace(
+            self,
+            codes=np.concatenate([self.codes, *(codes for codes, _ in encoded)]),
+            lengths=np.concatenate([self.lengths, *(lengths for _, lengths in encoded)]),
+        )
+
+    def keeping(self, numbers: np.ndarray) -> Self:
+        """A copy with only these rows, numbered afresh in this order."""
+        return replace(self, codes=self.codes[numbers], lengths=self.lengths[numbers])
+
+    def candidates(self, probes: np.ndarray, count: int) -> np.ndarray:
+        """For (views, P, k) probes, the (P, count) rows that seem nearest any view, ascending. It has N at most."""
+        views = probes.swapaxes(0, 1)
+        codes, lengths = _encode(bool(self.cosine), self.centre, self.normals, views.reshape(-1, views.shape[2]))
+        found = np.empty((len(views), min(count, len(self))), np.int64)
+        if found.size:
+            codes, lengths = codes.reshape(len(views), -1, WORDS), lengths.reshape(len(views), -1)
+            _shortlist(codes, lengths, _read_only(self.codes), _read_only(self.lengths), found)
+        return np.sort(found, axis=1)
+
+
+def _normals(width: int, random: np.random.Generator) -> np.ndarray:
+    """(width, BITS) random directions, as near to perpendicular as so many can be, which lowers the error."""
+    frame = np.linalg.qr(random.standard_normal((max(width, BITS), min(width, BITS)), np.float32))[0]
+    return np.ascontiguousarray(frame if width >= BITS else frame.T)
+
+
+def _encode(cosine: bool, centre: np.ndarray, normals: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    offsets = np.asarray((unit(rows) if cosine else rows) - centre, np.float32)
+    return np.packbits(offsets @ normals > 0, axis=1).view(np.uint64), np.linalg.norm(offsets, axis=1)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """So that one compiled scan serves both a new index and one mapped from a file."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _define_hamming(_: Any, *kinds: Any) -> Any:
+    """In vector instructions. Left to itself, the compiler counts one word at a time."""
+    code = ir.VectorType(ir.IntType(64), WORDS)
+
+    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+        def call(name: str, result: Any, operand: Any) -> Any:
+            function = ir.FunctionType(result, [code])
+            return builder.call(cgutils.get_or_insert_function(builder.module, function, name), [operand])
+
+        def load(kind: Any, array: Any, row: Any) -> Any:
+            start = builder.bitcast(context.make_array(kind)(context, builder, array).data, code.as_pointer())
+            return builder.load(builder.gep(start, [row]), align=1)
+
+        first, i, second, j = cgutils.unpack_tuple(builder, packed[0])
+        differing = builder.xor(load(kinds[0], first, i), load(kinds[2], second, j))
+        counts = call(f"llvm.ctpop.v{WORDS}i64", code, differing)
+        return call(f"llvm.vector.reduce.add.v{WORDS}i64", code.element, counts)
+
+    return types.uint64(types.StarArgTuple.from_types(kinds)), generate
+
+
+_hamming: Any = intrinsic(_define_hamming)  # _hamming(codes, i, others, j): the bits in which two rows differ
+
+
+@compiled
+def _shortlist(
+    probe_codes: np.ndarray, probe_lengths: np.ndarray, codes: np.ndarray, lengths: np.ndarray, found: np.ndarray
+) -> None:
+    """Fill each row of `found` with the rows whose estimated squared distance from that probe is least."""
+    cosines = np.cos(np.arange(BITS + 1) * np.pi / BITS)
+    for p in range(len(found)):
+        views, view_lengths = probe_codes[p], probe_lengths[p]
+        best = [(-np.inf, slot) for slot in range(found.shape[1])]  # a heap of (−estimate, row): the worst is first
+        worst = np.inf
+        for row in range(len(codes)):
+            estimate = np.inf
+            for view in range(len(views)):
+                a, b = view_lengths[view], lengths[row]
+                estimate = min(estimate, a * a + b * b - 2 * a * b * cosines[_hamming(codes, row, views, view)])
+            if estimate < worst:
+                heapq.heapreplace(best, (-estimate, row))
+                worst = -best[0][0]
+        for slot in range(len(best)):
+            found[p, slot] = best[slot][1]

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from gaborflow.archive import pack, read_archive, unpack, write_archive
+from gaborflow.rows import Rows
+from gaborflow.search.index import Index
+
+SCIPY = {"l1": "cityblock", "l2": "euclidean", "cosine": "cosine"}
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+@pytest.mark.parametrize("metric", SCIPY)
+@pytest.mark.parametrize("width", [3, 100, 1100])
+def test_the_shortlist_holds_the_nearest_row_of_either_view(metric, width):
+    gallery = noise(2000, width) * np.exp(0.02 * noise(2000, 1, seed=1)) + 2
+    probes = noise(2, 40, width, seed=2) + 2
+    probes[np.arange(40) % 2, np.arange(40)] += 0.4 * (gallery[:40] - 2)  # only a little nearer than strangers
+    nearest = np.min([cdist(view, gallery, SCIPY[metric]) for view in probes], axis=0).argmin(axis=1)
+    shortlists = Index.build(Rows.of(gallery), metric).candidates(probes, 100)
+    assert shortlists.shape == (40, 100)
+    assert (np.diff(shortlists) > 0).all()
+    assert (shortlists == nearest[:, None]).any(axis=1).mean() >= 0.95
+
+
+def test_cosine_ignores_length_and_l2_does_not():
+    gallery = np.array([[10, 0], [1, 0.5], [-5, 3], [0, -4]], np.float32)
+    probe = np.array([[[1, 0]]], np.float32)
+    assert Index.build(Rows.of(gallery), "cosine").candidates(probe, 1).tolist() == [[0]]
+    assert Index.build(Rows.of(gallery), "l2").candidates(probe, 1).tolist() == [[1]]
+
+
+def test_it_follows_added_and_removed_rows_through_a_file(tmp_path):
+    gallery, kept = noise(300, 50), np.arange(0, 300, 3)
+    index = Index.build(Rows.of(gallery[:200]), "cosine").adding(Rows.of(gallery[200:])).keeping(kept)
+    write_archive(tmp_path / "index", {}, pack("index", index))
+    loaded = unpack("index", Index, read_archive(tmp_path / "index")[1])
+    np.testing.assert_array_equal(loaded.candidates(gallery[None, kept], 1)[:, 0], np.arange(100))
+
+
+def test_a_shortlist_is_no_longer_than_the_gallery():
+    index = Index.build(Rows.of(noise(3, 8)), "l2")
+    assert index.candidates(noise(1, 2, 8), 10).tolist() == [[0, 1, 2]] * 2
+    assert index.keeping(np.arange(0)).candidates(noise(1, 2, 8), 10).shape == (2, 0)
