@@ -1,6 +1,6 @@
 """Sparse matrices over the samples, built from each sample's patch: itself and then its neighbours."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -33,17 +33,18 @@ def joined(rows: Rows, patches: np.ndarray) -> np.ndarray:
 
 def over_patches(rows: Rows, patches: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """function of the (n, k, d) offsets from each patch's sample to its neighbours, for all the patches."""
-    return np.concatenate(list(rows.across(_on_offsets, len(patches), patches, function)))
+    return np.concatenate(list(rows.across(partial(_on_offsets, function), patches)))
 
 
-def _on_offsets(
-    rows: Rows, span: slice, patches: np.ndarray, function: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    results = []
-    for some in spans(span.stop - span.start, CHUNK_BYTES // (4 * rows.width * patches.shape[1])):
-        points = rows.take(patches[span][some])
-        results.append(function(points[:, 1:] - points[:, :1]))
-    return np.concatenate(results)
+def _on_offsets(function: Callable[[np.ndarray], np.ndarray], rows: Rows, _: slice, patches: np.ndarray) -> np.ndarray:
+    return np.concatenate([function(offsets) for offsets in offsets_of(rows, patches)])
+
+
+def offsets_of(rows: Rows, patches: np.ndarray) -> Iterator[np.ndarray]:
+    """The (n, k, d) offsets from each patch's sample to its neighbours, for as many patches at a time as fit."""
+    for span in spans(len(patches), CHUNK_BYTES // (4 * rows.width * patches.shape[1])):
+        points = rows.take(patches[span])
+        yield points[:, 1:] - points[:, :1]
 
 
 def squared_lengths(offsets: np.ndarray) -> np.ndarray:
@@ -102,11 +103,12 @@ def local_coordinates(offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def tangent_alignment(rows: Rows, patches: np.ndarray, tangents: int) -> sparse.csr_array:
     """LTSA's alignment matrix: the sum over the patches of I − 11ᵀ/(k + 1) − VVᵀ."""
-    if patches.shape[1] < tangents + 2:
-        raise InputError(f"{tangents} tangent dimensions need at least {tangents + 2} samples, not {len(rows)}")
-    normals = stacked(over_patches(rows, patches, partial(_normals, tangents=tangents)), patches, len(rows))
+    normals = stacked(over_patches(rows, patches, partial(normal_forms, tangents=tangents)), patches, len(rows))
     return (normals.T @ normals).tocsr()
 
 
-def _normals(offsets: np.ndarray, tangents: int) -> np.ndarray:
+def normal_forms(offsets: np.ndarray, tangents: int) -> np.ndarray:
+    """(n, k − tangents, 1 + k) orthonormal forms on each patch, which vanish on what is affine in its tangent space."""
+    if (samples := offsets.shape[1] + 1) < tangents + 2:
+        raise InputError(f"{tangents} tangent dimensions need at least {tangents + 2} samples, not {samples}")
     return local_coordinates(offsets)[0][..., tangents:].swapaxes(1, 2)

@@ -16,6 +16,7 @@ Kept = tuple[Block, tuple[int, ...]]  # a block and its shape
 CHUNK_BYTES = 2**26
 CHUNK_ROWS = 4096
 FEWEST_ROWS = 512  # worth a task of their own
+FEWEST_TASKS = 8  # not the engine's slots, so that sums round alike with any number of workers
 FLOAT32 = np.dtype(np.float32)
 
 
@@ -154,22 +155,27 @@ class Rows:
         parts = tuple(Part(block, range(shape[0])) for block, shape in kept)
         return replace(self, parts=parts, width=kept[0][1][1])
 
-    def sum_over(self, function: Callable[..., np.ndarray], count: int, *shared: Any) -> np.ndarray:
-        """The sum of `across`, in float64."""
-        return reduce(partial(np.add, dtype=np.float64), self.across(function, count, *shared), np.zeros(()))
+    def across(self, function: Callable[..., R], *tables: Any) -> Iterator[R]:
+        """function(rows, span, *pieces) for spans of some equally long arrays or sparse matrices, on the engine.
 
-    def across(self, function: Callable[..., R], count: int, *shared: Any) -> Iterator[R]:
-        """function(rows, span, *shared) for spans of range(count): for tasks that reach into all the rows."""
-        size = min(self._chunk_rows, max(FEWEST_ROWS, -(-count // (2 * self.engine.slots))))
-        return self.engine.map(partial(_on_span, function, self.on(SERIAL), shared), spans(count, size))
+        It is for tasks that reach into all the rows. Each is sent only its own piece of each table.
+        """
+        count = tables[0].shape[0]
+        size = min(self._chunk_rows, max(FEWEST_ROWS, -(-count // FEWEST_TASKS)))
+        tasks = [(span, *(table[span] for table in tables)) for span in spans(count, size)]
+        return self.engine.map(partial(_on_pieces, function, self.on(SERIAL)), tasks)
+
+    def sum_over(self, function: Callable[..., np.ndarray], *tables: Any) -> np.ndarray:
+        """The sum of `across`, in float64."""
+        return reduce(partial(np.add, dtype=np.float64), self.across(function, *tables), np.zeros(()))
 
 
 def _on_chunk(function: Callable[[np.ndarray], R], chunk: Rows) -> R:
     return function(chunk.load())
 
 
-def _on_span(function: Callable[..., R], rows: Rows, shared: tuple[Any, ...], span: slice) -> R:
-    return function(rows, span, *shared)
+def _on_pieces(function: Callable[..., R], rows: Rows, task: tuple[Any, ...]) -> R:
+    return function(rows, *task)
 
 
 def _keep(step: Callable[..., np.ndarray], keep: Callable[..., Block], chunk: np.ndarray) -> Kept:

@@ -24,7 +24,7 @@ class Method(Settings):
     labelled: ClassVar[bool] = False  # the fit reads labels
     discriminant: ClassVar[bool] = False  # it needs two people, and someone with two images
     nested: ClassVar[bool] = True  # fewer components are the leading columns of more
-    searches: ClassVar[bool] = False  # it searches for neighbours, at a cost that grows as N²
+    searches: ClassVar[bool] = False  # it searches for neighbours, which BLAS cannot spread over the cores
     limit: ClassVar[int | None] = None  # the most samples that it accepts
 
     def fit(self, rows: Rows, people: np.ndarray) -> Map:

@@ -1,5 +1,6 @@
 """Nearest neighbour discriminant analysis."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from gaborflow.methods.lda import class_scatters
 from gaborflow.methods.whitening import whitener
 from gaborflow.numerics.eigen import leading
 from gaborflow.rows import Rows
-from gaborflow.search.neighbours import Among, nearest_rows
+from gaborflow.search.neighbours import Among, neighbours
 
 
 class Nnda(Method):
@@ -51,14 +52,12 @@ def margin_scatter(rows: Rows, people: np.ndarray, alpha: float) -> np.ndarray:
     p is a sample's offset from its person's nearest other image, and q from the nearest image of anyone else.
     A person's only image has w = 0.
     """
-    return rows.sum_over(_margins, len(rows), people, alpha)
+    same, different = (neighbours(rows, 1, among, people).index for among in (Among.SAME_PERSON, Among.OTHER_PEOPLE))
+    return rows.sum_over(partial(_margins, alpha), np.column_stack([np.arange(len(rows)), same, different]))
 
 
-def _margins(rows: Rows, span: slice, people: np.ndarray, alpha: float) -> np.ndarray:
-    same, different = nearest_rows(rows, span, people, {Among.SAME_PERSON: 1, Among.OTHER_PEOPLE: 1})
-    own = np.arange(span.start, span.stop)
-    index = np.stack([own, same.index[:, 0], different.index[:, 0]])
-    samples, *others = rows.take(index[:, index[1] >= 0])
+def _margins(alpha: float, rows: Rows, _: slice, triples: np.ndarray) -> np.ndarray:
+    samples, *others = rows.take(triples[triples[:, 1] >= 0].T)
     offsets = samples - np.stack(others)
     lengths = np.linalg.norm(offsets, axis=2).astype(np.float64)
     lengths[lengths < 1e-5 * np.linalg.norm(samples, axis=1)] = 0  # duplicates, apart only by rounding

@@ -5,11 +5,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from gaborflow.graphs import patches_of, residuals
-from gaborflow.maps import Map
+from gaborflow.graphs import patches_of
+from gaborflow.maps import Map, reconstruction_weights
 from gaborflow.methods.base import Method, ridged, solve
 from gaborflow.rows import Rows
-from gaborflow.scatter import gram, weighted_scatter
+from gaborflow.scatter import patch_scatter, weighted_scatter
 
 
 class Npp(Method):
@@ -24,5 +24,9 @@ class Npp(Method):
 
     def fit(self, rows: Rows, people: np.ndarray) -> Map:
         total = weighted_scatter(rows)
-        errors = gram(rows, residuals(rows, patches_of(rows, self.neighbours), self.regularisation))
+        errors = patch_scatter(rows, patches_of(rows, self.neighbours), self._errors)
         return solve(rows, total - errors, ridged(total, self.ridge), self.size(rows, 3 * rows.width // 4))
+
+    def _errors(self, offsets: np.ndarray) -> np.ndarray:
+        """(n, 1, d): from each sample to its reconstruction from its neighbours."""
+        return reconstruction_weights(offsets, self.regularisation)[:, None].astype(offsets.dtype) @ offsets

@@ -4,7 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
+from gaborflow.numerics.engine import Threads
 from gaborflow.rows import Rows
+from gaborflow.search.cells import by_cell
 from gaborflow.search.distances import exact, unit
 from gaborflow.search.neighbours import Among, distances_to_people, nearest_in_rows, nearest_people, neighbours
 
@@ -20,6 +22,7 @@ def small_tiles():
             ("search.distances.TILE_PROBES", 8),
             ("search.distances.TILE_GALLERY", 37),
             ("rows.CHUNK_ROWS", 45),
+            ("search.neighbours.GROUP_ROWS", 20),
         ):
             patch.setattr(f"gaborflow.{name}", size)
         yield
@@ -53,6 +56,60 @@ def test_neighbours_are_of_the_kind_asked_for(among):
     same = people[:, None] == people
     allowed = {Among.OTHERS: True, Among.SAME_PERSON: same, Among.OTHER_PEOPLE: ~same}[among]
     np.testing.assert_array_equal(neighbours(Rows.of(points), 5, among, people).index, nearest(points, 5, allowed))
+
+
+@pytest.fixture
+def through_cells(monkeypatch):
+    for name, size in (
+        ("search.neighbours.EXACT_UP_TO", 0),
+        ("search.cells.CELL_ROWS", 25),
+        ("search.distances.TILE_PROBES", 256),
+    ):
+        monkeypatch.setattr(f"gaborflow.{name}", size)
+
+
+def clustered(count):
+    """Points of people with five each, far from the origin, that vary along 6 of their 20 dimensions."""
+    random, people = np.random.default_rng(0), np.arange(count) % (count // 5)
+    points = random.standard_normal((count, 6))[people] + 0.2 * random.standard_normal((count, 6))
+    return points @ random.standard_normal((6, 20)) + 50, people
+
+
+@pytest.mark.parametrize("among", [Among.OTHERS, Among.OTHER_PEOPLE])
+def test_cells_find_most_neighbours_and_the_same_ones_with_any_workers(through_cells, among):
+    points, people = clustered(1000)
+    allowed = people[:, None] != people if among == Among.OTHER_PEOPLE else ~np.eye(1000, dtype=bool)
+    found = neighbours(Rows.of(points), 3, among, people)
+    assert 0.9 < np.mean(found.index == nearest(points, 3, allowed)) < 1
+    assert np.take_along_axis(allowed, found.index, axis=1).all()
+    np.testing.assert_allclose(found.distance, np.square(points[found.index] - points[:, None]).sum(axis=2), atol=1e-8)
+    spread = Rows.of(points[:333], Threads(3)) + Rows.of(points[333:])
+    np.testing.assert_array_equal(neighbours(spread, 3, among, people).index, found.index)
+
+
+def test_a_row_is_compared_with_no_more_rows_in_a_larger_set(through_cells, monkeypatch):
+    monkeypatch.setattr("gaborflow.search.cells.CELL_ROWS", 50)
+
+    def compared(count):
+        points, people = clustered(count)
+        return sum(len(cell.probes) * len(cell.gallery) for cell in by_cell(Rows.of(points), people)) / count
+
+    assert compared(8000) < 1.2 * compared(1000) < 600
+
+
+@pytest.mark.parametrize("others", [3, 300])
+def test_a_person_who_fills_many_cells_still_has_neighbours_among_others(through_cells, monkeypatch, others):
+    monkeypatch.setattr("gaborflow.search.neighbours.RESERVE_ROWS", 10)
+    people = (np.arange(600) < others).astype(int)
+    points = np.random.default_rng(0).standard_normal((600, 5)) + 4 * people[:, None]
+    index = neighbours(Rows.of(points), 3, Among.OTHER_PEOPLE, people).index
+    assert (index >= 0).all()
+    assert (people[index] != people[:, None]).all()
+
+
+def test_identical_rows_have_distinct_neighbours(through_cells):
+    index = neighbours(Rows.of(np.ones((200, 4), np.float32)), 3).index
+    assert all(len({row, *found} - {-1}) == 4 for row, found in enumerate(index))
 
 
 @given(cuts=st.sets(st.integers(1, 99), max_size=6), index=st.lists(st.integers(0, 99), min_size=1, max_size=30))
