@@ -23,6 +23,8 @@ if TYPE_CHECKING:
         GaborFeatures,
         HessianLLE,
         Isomap,
+        KernelLDA,
+        KernelPCA,
         LaplacianEigenmaps,
         RobustLLE,
     )  # fmt: skip
@@ -36,7 +38,7 @@ __version__ = "0.1.0"
 __all__ = [
     "LDA", "LLE", "LLTSA", "LPP", "LSDA", "LTSA", "MDS", "NNDA", "NPP", "PCA", "WCCN",
     "GaborBank", "GaborFeatures", "GaborflowError", "HessianLLE", "InputError", "Isomap",
-    "LaplacianEigenmaps", "Model", "Recipe", "RobustLLE", "fit", "load_recipe",
+    "KernelLDA", "KernelPCA", "LaplacianEigenmaps", "Model", "Recipe", "RobustLLE", "fit", "load_recipe",
 ]  # fmt: skip
 
 _HOMES = {

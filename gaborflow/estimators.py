@@ -115,7 +115,7 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         settings = {_SETTINGS.get(name, name): value for name, value in self.get_params().items()}
         method = METHODS[self.method].parse(settings)
         method.check(people)
-        engine = Threads() if method.searches and len(rows) > 2000 else SERIAL  # BLAS cannot spread a search's scans
+        engine = Threads() if method.searches and len(rows) > 2000 else SERIAL
         if rows.shape[1] >= len(rows):  # the rows span less than their width: work within their span
             first = fit_pca(Rows.of(rows), len(rows))
             chain = Chain((first, method.fit(Rows.of(first(rows), engine), people))).fused()
@@ -176,6 +176,25 @@ class LDA(_Reducer):
 
     ridge: float = 0.3
     method = "lda"
+
+
+@_parameters
+class KernelPCA(_Reducer):
+    """Principal components under a Gaussian kernel."""
+
+    width: float = 2.0
+    landmarks: int = 2048
+    whiten: bool = False
+    method = "kernel-pca"
+
+
+@_parameters
+class KernelLDA(LDA):
+    """Discriminant analysis under a Gaussian kernel, with a ridge."""
+
+    width: float = 2.0
+    landmarks: int = 2048
+    method = "kernel-lda"
 
 
 @_parameters

@@ -10,6 +10,7 @@ from gaborflow.errors import InputError
 from gaborflow.features.registration import Registration
 from gaborflow.features.summaries import Detail, RowProfile
 from gaborflow.numerics.engine import spans
+from gaborflow.numerics.kernel import Kernel
 from gaborflow.numerics.mirror import subspaces
 from gaborflow.numerics.remainder import WithRemainder
 from gaborflow.search.distances import unit
@@ -216,6 +217,7 @@ MAPS: dict[str, type[Map]] = {
     "Diffusion": Diffusion,
     "Geodesic": Geodesic,
     "Joined": Joined,
+    "Kernel": Kernel,
     "Linear": Linear,
     "MirroredBasis": MirroredBasis,
     "Reconstruction": Reconstruction,

@@ -39,7 +39,7 @@ def test_it_passes_scikit_learns_checks(kind):
 def test_a_hard_set_gives_finite_values_or_a_named_cause(kind, dtype, case):
     points, people = HARD_SETS[case]
     undefined = METHODS[kind.method].discriminant and case in ("one image for all", "one person")
-    undefined |= case == "only duplicates" and kind in (gaborflow.LDA, gaborflow.NNDA)
+    undefined |= case == "only duplicates" and kind in (gaborflow.LDA, gaborflow.KernelLDA, gaborflow.NNDA)
     undefined |= case == "duplicates" and kind is gaborflow.NNDA  # every nearest friend is at distance 0
     undefined |= case == "fewer samples than neighbours" and kind is gaborflow.HessianLLE
     if undefined:

@@ -1,8 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.linalg
-from sklearn import manifold
-from sklearn.datasets import make_swiss_roll
+from sklearn import decomposition, manifold
+from sklearn.datasets import make_circles, make_swiss_roll
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import gaborflow
@@ -97,6 +99,57 @@ def test_chunks_give_the_in_memory_answer(name, classes, monkeypatch):
     monkeypatch.setattr("gaborflow.rows.CHUNK_ROWS", 7)
     found = METHODS[name](components=3).fit(Rows.of(points[:25]) + Rows.of(points[25:]), people)(points)
     np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def exactly_and_through_cells(function, monkeypatch):
+    """function(rows, people) both ways, on 300 people whom three of eight dimensions tell apart."""
+    random, people = np.random.default_rng(0), np.arange(1500) % 300
+    scales = np.array([3, 3, 3, 0.1, 0.1, 0.1, 0.1, 0.1])
+    points = (scales * random.standard_normal((300, 8)))[people] + 0.3 * random.standard_normal((1500, 8))
+    rows = Rows.of(points - points.mean(axis=0))
+    exact = function(rows, people)
+    monkeypatch.setattr("gaborflow.search.neighbours.EXACT_UP_TO", 0)
+    monkeypatch.setattr("gaborflow.search.cells.CELL_ROWS", 15)
+    return exact, function(rows, people)
+
+
+@pytest.mark.parametrize("name", ["lsda", "lltsa", "lpp", "npp"])
+def test_a_graph_method_finds_much_the_same_subspace_through_cells(name, monkeypatch):
+    exact, found = exactly_and_through_cells(METHODS[name](components=3).fit, monkeypatch)
+    assert not np.array_equal(found.matrix, exact.matrix)
+    assert np.cos(scipy.linalg.subspace_angles(found.matrix, exact.matrix)).min() > 0.99
+
+
+def test_nnda_finds_much_the_same_margins_through_cells(monkeypatch):
+    """Its subspace is no measure: here, leaving out 1% of the rows turns it by more than ten degrees."""
+    exact, found = exactly_and_through_cells(partial(margin_scatter, alpha=6), monkeypatch)
+    assert 0 < np.linalg.norm(found - exact) < 0.05 * np.linalg.norm(exact)
+
+
+def gamma(points):
+    """Of the usual kernel, whose t is twice the mean squared distance."""
+    return 1 / (2 * np.square(points[:, None] - points).sum(axis=2).mean())
+
+
+def test_kernel_pca_is_scikit_learns(classes):
+    old, new = classes[0][:50], classes[0][50:]
+    expected = decomposition.KernelPCA(5, kernel="rbf", gamma=gamma(old)).fit(old).transform(new)
+    np.testing.assert_allclose(np.abs(gaborflow.KernelPCA(5).fit(old).transform(new)), np.abs(expected), atol=1e-7)
+    np.testing.assert_allclose(gaborflow.KernelPCA(5, whiten=True).fit_transform(old).std(axis=0, ddof=1), 1)
+
+
+def test_kernel_lda_is_lda_of_all_the_kernel_components(classes):
+    points, people = classes
+    lifted = decomposition.KernelPCA(59, kernel="rbf", gamma=gamma(points)).fit_transform(points)
+    means = np.array([lifted[people == person].mean(axis=0) for person in people])
+    expected = lifted @ top(means.T @ means, ridged((lifted - means).T @ (lifted - means), 0.3), 5)
+    np.testing.assert_allclose(np.abs(gaborflow.KernelLDA().fit_transform(*classes)), np.abs(expected), atol=1e-7)
+
+
+def test_kernel_lda_parts_two_rings_with_few_landmarks():
+    points, ring = make_circles(600, noise=0.05, factor=0.5, random_state=0)
+    embedded = gaborflow.KernelLDA(width=0.3, landmarks=30).fit(points[:500], ring[:500]).transform(points[500:])
+    assert explained(embedded, ring[500:].astype(float)) > 0.9
 
 
 @pytest.fixture(scope="module")
