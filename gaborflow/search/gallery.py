@@ -12,9 +12,11 @@ from gaborflow.numerics.engine import SERIAL, spans
 from gaborflow.rows import Rows
 from gaborflow.search.cohort import Centres, Cohort, normalised
 from gaborflow.search.distances import Metric, exact, unit
+from gaborflow.search.index import ROWS_A_PERSON, Index
 from gaborflow.search.neighbours import distances_to_people, nearest_people
 
 SHORTLIST = 12  # the people with the nearest images, among whom a cohort may change the order
+INDEX_ROWS, INDEX_WIDTH = 20_000, 128  # with fewer of either, an index saves too little
 
 
 class Found(NamedTuple):
@@ -62,6 +64,7 @@ class Gallery:
     metric: Metric
     cohort: Cohort | None = None  # with one, distances are cosine distances relative to it
     centres: Centres | None = None
+    index: Index | None = None  # with one, `search` compares a probe with only a shortlist of the rows
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -74,14 +77,33 @@ class Gallery:
         cohort = background + cohort if background else cohort
         return replace(self, cohort=cohort, centres=Centres.of(self.rows, self.people, cohort))
 
+    def with_index(self) -> "Gallery":
+        """With an index, if it is large enough to gain by one."""
+        if len(self) < INDEX_ROWS or self.rows.width < INDEX_WIDTH:
+            return self
+        return replace(self, index=Index.build(self.rows, self.metric))
+
     def search(self, probes: np.ndarray, top: int) -> Found:
         probes = self._scaled(probes)
         wanted = min(max(top, SHORTLIST) if self.cohort else top, len(self.labels))
-        rows = nearest_people(probes, self.rows, self.people, self.metric, wanted).index
+        rows = self._nearest_images(probes, wanted)
         batches = spans(len(rows), 2**22 // (wanted * self.rows.width))
         distances = np.vstack([self._distances(probes[:, span], rows[span]) for span in batches] or [rows * 0.0])
         order = np.lexsort((self.people[rows], distances))[:, :top]
         return Found(np.take_along_axis(rows, order, 1), np.take_along_axis(distances, order, 1))
+
+    def _nearest_images(self, probes: np.ndarray, wanted: int) -> np.ndarray:
+        """(P, wanted): the nearest row of each of the nearest people."""
+        if not self.index:
+            return nearest_people(probes, self.rows, self.people, self.metric, wanted).index
+        count = max(self.index.usual_count, ROWS_A_PERSON * wanted)
+        rows = np.empty((probes.shape[1], wanted), np.int64)
+        for n, shortlist in enumerate(self.index.candidates(probes, count, self.people)):
+            found = nearest_people(
+                probes[:, [n]], self.rows.select(shortlist), self.people[shortlist], self.metric, wanted
+            )
+            rows[n] = shortlist[found.index[0]]
+        return rows
 
     def _distances(self, probes: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """(P, n) from each probe to the people of these rows, by the definition: a search's products are blurred."""
@@ -101,7 +123,7 @@ class Gallery:
         to_centre = distances_to_people(scaled, self.centres.rows, np.arange(everyone), self.metric, everyone)[0]
         table = normalised(to_image, to_centre, np.outer(self.cohort.levels(scaled), self.centres.levels))
         overruled = np.flatnonzero(table.argmin(axis=1) != self.people[rows])
-        rows[overruled] = self.search(probes[:, overruled], top=1).rows[:, 0]
+        rows[overruled] = replace(self, index=None).search(probes[:, overruled], top=1).rows[:, 0]
         return table, rows
 
     def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -120,9 +142,15 @@ class Gallery:
     def adding(self, embeddings: np.ndarray, labels: Sequence[str], images: Images) -> "Gallery":
         names, people = number_people([*self.labels, *labels])
         people = np.concatenate([people[self.people], people[len(self.labels) :]])
-        return self._changed(
-            rows=self.rows + Rows.of(embeddings), labels=names, people=people, images=self.images + images
+        added = Rows.of(embeddings)
+        larger = self._changed(
+            rows=self.rows + added,
+            labels=names,
+            people=people,
+            images=self.images + images,
+            index=self.index.adding(added) if self.index else None,
         )
+        return larger.with_index() if len(self) < INDEX_ROWS and not self.index else larger
 
     def keeping(self, kept: np.ndarray) -> "Gallery":
         """Only the rows with these ascending numbers, and the people who still have one."""
@@ -133,6 +161,7 @@ class Gallery:
             people=people,
             images=self.images[kept],
             fitted=int(np.sum(kept < self.fitted)),
+            index=self.index.keeping(kept) if self.index else None,
         )
 
     def _changed(self, **changes: object) -> "Gallery":

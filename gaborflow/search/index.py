@@ -5,7 +5,6 @@ the angle between them, over π (Charikar, 2002), and the angle and the two leng
 scanned. Cells would not serve: in a whitened embedding, a match is hardly likelier to share a cell than a stranger is.
 """
 
-import heapq
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -21,7 +20,11 @@ from gaborflow.search.distances import Metric, unit
 
 BITS = 1024
 WORDS = BITS // 64
+ROWS_A_PERSON = 8  # a shortlist has a different person for every so many rows, at least
+AHEAD = 4096  # bytes: the scan asks for codes so far ahead, so that it need not wait for memory
 SAMPLE = 4096  # rows, whose mean is the centre
+
+_TWICE_COSINE = 2 * np.cos(np.linspace(0, np.pi, BITS + 1, dtype=np.float32))  # by the bits that differ
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,30 @@ class Index:
         """A copy with only these rows, numbered afresh in this order."""
         return replace(self, codes=self.codes[numbers], lengths=self.lengths[numbers])
 
-    def candidates(self, probes: np.ndarray, count: int) -> np.ndarray:
-        """For (views, P, k) probes, the (P, count) rows that seem nearest any view, ascending. It has N at most."""
-        views = probes.swapaxes(0, 1)
-        codes, lengths = _encode(bool(self.cosine), self.centre, self.normals, views.reshape(-1, views.shape[2]))
-        found = np.empty((len(views), min(count, len(self))), np.int64)
-        if found.size:
-            codes, lengths = codes.reshape(len(views), -1, WORDS), lengths.reshape(len(views), -1)
-            _shortlist(codes, lengths, _read_only(self.codes), _read_only(self.lengths), found)
-        return np.sort(found, axis=1)
+    def candidates(self, probes: np.ndarray, count: int, people: np.ndarray | None = None) -> np.ndarray:
+        """For (views, P, k) probes, the (P, count) rows that seem nearest any view, ascending. It has N at most.
+
+        Given each row's person, numbered without gaps, nobody's many images can crowd out the next nearest people.
+        """
+        found = np.empty((probes.shape[1], min(count, len(self))), np.int64)
+        for n, views in enumerate(probes.swapaxes(0, 1)):
+            codes, lengths = _encode(bool(self.cosine), self.centre, self.normals, views)
+            estimates = _estimates(codes, lengths, _read_only(self.codes), _read_only(self.lengths))
+            found[n] = _least(estimates, count)
+            if people is not None and len(np.unique(people[found[n]])) < count // ROWS_A_PERSON:
+                best = _best_of_each(estimates, _read_only(people))
+                estimates[best[_least(estimates[best], count // ROWS_A_PERSON)]] = -np.inf
+                found[n] = _least(estimates, count)
+        return found
+
+
+def _least(values: np.ndarray, count: int) -> np.ndarray:
+    """Where the `count` least values are, ascending."""
+    if count >= len(values):
+        return np.arange(len(values))
+    bound = np.partition(values[:: max(1, len(values) // (64 * count + 1))], count)[count]  # a sample's is no lower
+    within = np.flatnonzero(~(values > bound))
+    return np.sort(within[np.argpartition(values[within], count)[:count]])
 
 
 def _normals(width: int, random: np.random.Generator) -> np.ndarray:
@@ -101,16 +119,20 @@ def _define_hamming(_: Any, *kinds: Any) -> Any:
     code = ir.VectorType(ir.IntType(64), WORDS)
 
     def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-        def call(name: str, result: Any, operand: Any) -> Any:
-            function = ir.FunctionType(result, [code])
-            return builder.call(cgutils.get_or_insert_function(builder.module, function, name), [operand])
+        def call(name: str, result: Any, *operands: Any) -> Any:
+            function = ir.FunctionType(result, [operand.type for operand in operands])
+            return builder.call(cgutils.get_or_insert_function(builder.module, function, name), operands)
 
-        def load(kind: Any, array: Any, row: Any) -> Any:
+        def address(kind: Any, array: Any, row: Any) -> Any:
             start = builder.bitcast(context.make_array(kind)(context, builder, array).data, code.as_pointer())
-            return builder.load(builder.gep(start, [row]), align=1)
+            return builder.gep(start, [row])
 
         first, i, second, j = cgutils.unpack_tuple(builder, packed[0])
-        differing = builder.xor(load(kinds[0], first, i), load(kinds[2], second, j))
+        row, other = address(kinds[0], first, i), address(kinds[2], second, j)
+        for offset in range(AHEAD, AHEAD + 8 * WORDS, 64):
+            line = builder.gep(builder.bitcast(row, cgutils.voidptr_t), [cgutils.intp_t(offset)])
+            call("llvm.prefetch.p0", ir.VoidType(), line, *map(cgutils.int32_t, (0, 3, 1)))  # read, keep, data
+        differing = builder.xor(builder.load(row, align=1), builder.load(other, align=1))
         counts = call(f"llvm.ctpop.v{WORDS}i64", code, differing)
         return call(f"llvm.vector.reduce.add.v{WORDS}i64", code.element, counts)
 
@@ -121,22 +143,24 @@ _hamming: Any = intrinsic(_define_hamming)  # _hamming(codes, i, others, j): the
 
 
 @compiled
-def _shortlist(
-    probe_codes: np.ndarray, probe_lengths: np.ndarray, codes: np.ndarray, lengths: np.ndarray, found: np.ndarray
-) -> None:
-    """Fill each row of `found` with the rows whose estimated squared distance from that probe is least."""
-    cosines = np.cos(np.arange(BITS + 1) * np.pi / BITS)
-    for p in range(len(found)):
-        views, view_lengths = probe_codes[p], probe_lengths[p]
-        best = [(-np.inf, slot) for slot in range(found.shape[1])]  # a heap of (−estimate, row): the worst is first
-        worst = np.inf
-        for row in range(len(codes)):
-            estimate = np.inf
-            for view in range(len(views)):
-                a, b = view_lengths[view], lengths[row]
-                estimate = min(estimate, a * a + b * b - 2 * a * b * cosines[_hamming(codes, row, views, view)])
-            if estimate < worst:
-                heapq.heapreplace(best, (-estimate, row))
-                worst = -best[0][0]
-        for slot in range(len(best)):
-            found[p, slot] = best[slot][1]
+def _estimates(view_codes: np.ndarray, view_lengths: np.ndarray, codes: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Each row's estimated squared distance from the nearest view of one probe."""
+    estimates = np.empty(len(codes), np.float32)
+    for row in range(len(codes)):
+        least = np.float32(np.inf)
+        for view in range(len(view_codes)):
+            a, b = view_lengths[view], lengths[row]
+            least = min(least, a * a + b * b - a * b * _TWICE_COSINE[_hamming(codes, row, view_codes, view)])
+        estimates[row] = least
+    return estimates
+
+
+@compiled
+def _best_of_each(estimates: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """Each person's row with the least estimate."""
+    rows = np.zeros(people.max() + 1, np.int64)
+    least = np.full(len(rows), np.inf, np.float32)
+    for row, person in enumerate(people):
+        if estimates[row] < least[person]:
+            rows[person], least[person] = row, estimates[row]
+    return rows

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 from gaborflow.archive import pack, read_archive, unpack, write_archive
 from gaborflow.rows import Rows
+from gaborflow.search.gallery import Gallery, Images
 from gaborflow.search.index import Index
 
 SCIPY = {"l1": "cityblock", "l2": "euclidean", "cosine": "cosine"}
@@ -39,6 +42,39 @@ def test_it_follows_added_and_removed_rows_through_a_file(tmp_path):
     write_archive(tmp_path / "index", {}, pack("index", index))
     loaded = unpack("index", Index, read_archive(tmp_path / "index")[1])
     np.testing.assert_array_equal(loaded.candidates(gallery[None, kept], 1)[:, 0], np.arange(100))
+
+
+def images(count):
+    return Images.of(["key"] * count, [""] * count)
+
+
+def gallery_of(rows, people):
+    labels = tuple(f"{person:04}" for person in range(people.max() + 1))
+    return Gallery(Rows.of(rows), labels, people, images(len(rows)), len(rows), "cosine")
+
+
+def test_a_gallery_gains_an_index_as_it_grows_and_answers_as_without_it(monkeypatch):
+    monkeypatch.setattr("gaborflow.search.gallery.INDEX_ROWS", 2000)
+    rows = noise(3000, 128)
+    gallery = gallery_of(rows[:1500], np.arange(1500) % 500).with_cohort(None).with_index()
+    assert gallery.index is None
+    for start, stop in ((1500, 2500), (2500, 3000)):
+        gallery = gallery.adding(rows[start:stop], [f"new {n}" for n in range(start, stop)], images(stop - start))
+    gallery = gallery.keeping(np.arange(1, 3000, 2))
+    assert len(gallery.index) == 1500
+    probes = rows[1::100] + noise(2, 30, 128, seed=1)
+    found, exact = gallery.search(probes, 1), replace(gallery, index=None).search(probes, 1)
+    np.testing.assert_array_equal(found.rows[:, 0], np.arange(0, 1500, 50))
+    np.testing.assert_array_equal(found.distances, exact.distances)
+
+
+def test_one_persons_many_images_do_not_crowd_out_the_next_people(monkeypatch):
+    monkeypatch.setattr("gaborflow.search.gallery.INDEX_ROWS", 1000)
+    rows, people = noise(1000, 128), np.maximum(np.arange(1000) - 599, 0)
+    rows[:600] += 3
+    rows[600:603] += 1
+    found = gallery_of(rows, people).with_index().search(np.ones((1, 1, 128), np.float32), 4)
+    assert sorted(people[found.rows[0]]) == [0, 1, 2, 3]
 
 
 def test_a_shortlist_is_no_longer_than_the_gallery():
