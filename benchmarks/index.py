@@ -12,16 +12,17 @@ from unittest.mock import patch
 
 import faiss
 import numpy as np
-from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from gaborflow.faces.framing import frame
-from gaborflow.fitting import Reduction, fit_basis, fit_projection
+from gaborflow.faces.decoding import OpenPicture
+from gaborflow.fitting import Faces, Fit
+from gaborflow.labels import number_people
 from gaborflow.numerics.engine import Engine, spans
 from gaborflow.recipe import Recipe, load_recipe
 from gaborflow.rows import Rows
 from gaborflow.search import cells, neighbours
 from gaborflow.search.distances import Metric, exact, unit
+from gaborflow.search.gallery import Images
 from gaborflow.search.index import Index
 from gaborflow_storage.workspace.cache import keep_in
 
@@ -29,10 +30,9 @@ from measure import data, report
 
 
 class Split(NamedTuple):
-    """LFW after a recipe's PCA. The probes are the last image of each person who has several."""
+    """LFW in two parts. The probes are the last image of each person who has several."""
 
-    reduction: Reduction
-    people: np.ndarray
+    fit: Fit  # of all the other images
     probes: np.ndarray  # features
     probe_people: np.ndarray
 
@@ -45,18 +45,20 @@ def timed(action: Callable[[], Any]) -> tuple[float, Any]:
 
 def lfw(recipe: Recipe) -> Split:
     paths = sorted(data("lfw").glob("*/*"))
-    people = np.unique([path.parent.name for path in paths], return_inverse=True)[1]
-    frames = np.stack([frame(np.asarray(Image.open(path)), recipe.features.framing) for path in paths])
-    features = np.concatenate([recipe.features.extract(frames[span]) for span in spans(len(frames), 256)])
+    (labels, people), views = number_people([path.parent.name for path in paths]), recipe.stored_views
+    features = np.concatenate([views.extract(views.read(OpenPicture(path), [None])) for path in paths])
     last = np.append(people[1:] != people[:-1], True) & (np.bincount(people)[people] > 1)
-    known = Rows.of(features[~last])
-    return Split(Reduction.of(fit_basis(recipe, known), known), people[~last], features[last], people[last])
+    names = [path.name for path, probe in zip(paths, last, strict=True) if not probe]
+    pictures = np.arange(len(names), dtype=np.uint64)
+    faces = Faces(Rows.of(features[~last]), labels, people[~last], pictures, Images.of(names, names))
+    return Split(Fit(recipe, faces), features[last], people[last])
 
 
 def embedded(recipe: Recipe, split: Split) -> tuple[np.ndarray, np.ndarray]:
     """The gallery, and the (views, P, k) probes."""
-    projection = fit_projection(recipe, split.reduction, split.people)
-    return projection(split.reduction.rows.load()), (split.reduction.chain + projection).views(split.probes)
+    fit = Fit(recipe, split.fit.faces)
+    fit.share_pca(split.fit)
+    return fit.gallery.rows.load(), fit.embedding.views(split.probes)
 
 
 def nearest(probes: np.ndarray, gallery: np.ndarray, metric: Metric) -> np.ndarray:
@@ -67,7 +69,8 @@ def nearest(probes: np.ndarray, gallery: np.ndarray, metric: Metric) -> np.ndarr
 def padded(real: np.ndarray, size: int) -> np.ndarray:
     """The real rows, and then synthetic ones up to `size`, normal with the real ones' covariance."""
     random, gallery = np.random.default_rng(0), np.empty((size, real.shape[1]), np.float32)
-    root = np.linalg.cholesky(np.cov(real.T)).T.astype(np.float32)
+    variances, axes = np.linalg.eigh(np.cov(real.T))
+    root = (axes * np.sqrt(np.maximum(variances, 0))).T.astype(np.float32)
     gallery[: len(real)] = real
     for span in spans(size - len(real), 4096):
         draws = random.standard_normal((span.stop - span.start, len(root)), np.float32)
@@ -86,7 +89,7 @@ def index(_: Path) -> None:
     """One probe at a time against LFW's embeddings, with synthetic ones added, beside faiss."""
     split = lfw(recipe := load_recipe())
     gallery, probes = map(unit, embedded(recipe, split))
-    probes = named(gallery, probes, split.probe_people[:, None] == split.people)
+    probes = named(gallery, probes, split.probe_people[:, None] == split.fit.faces.people)
     for size in (len(gallery), 100_000, 1_000_000):
         race_indexes(padded(gallery, size), probes)
 
@@ -117,8 +120,9 @@ def race_indexes(gallery: np.ndarray, probes: np.ndarray) -> None:
     results = {"gaborflow": (seconds, recall)}
     results["a shorter list"] = matching(lambda count, views: ours.candidates(views[:, None], count), (8, 64, 512))
     if len(gallery) <= 100_000:  # beyond that, faiss's copy of the rows and its training cost too much
+        groups = -(-gallery.shape[1] // 4)
         lists = faiss.index_factory(gallery.shape[1], "IVF256,Flat", faiss.METRIC_INNER_PRODUCT)
-        codes = faiss.index_factory(gallery.shape[1], f"PQ{gallery.shape[1] // 4}x4fs", faiss.METRIC_INNER_PRODUCT)
+        codes = faiss.index_factory(gallery.shape[1], f"Pad{4 * groups},PQ{groups}x4fs", faiss.METRIC_INNER_PRODUCT)
         for peer in (lists, codes):
             peer.train(gallery[:10_000])
             peer.add(gallery)
@@ -142,10 +146,10 @@ def graphs(_: Path) -> None:
 
 def compare_rank1(name: str, split: Split) -> None:
     recipe, scores = load_recipe(name), []
-    for exact_up_to, cell_rows in ((len(split.people), cells.CELL_ROWS), (0, cells.CELL_ROWS), (0, 32)):
+    for exact_up_to, cell_rows in ((len(split.fit.faces.people), cells.CELL_ROWS), (0, cells.CELL_ROWS), (0, 32)):
         with patch.object(neighbours, "EXACT_UP_TO", exact_up_to), patch.object(cells, "CELL_ROWS", cell_rows):
             gallery, probes = embedded(recipe, split)
-        found = split.people[nearest(probes, gallery, recipe.match.distance)]
+        found = split.fit.faces.people[nearest(probes, gallery, recipe.match.distance)]
         scores.append(f"{100 * np.mean(found == split.probe_people):.1f}")
     print(name, "|", " | ".join(scores), flush=True)
 

@@ -16,7 +16,7 @@ from gaborflow.search.index import ROWS_A_PERSON, Index
 from gaborflow.search.neighbours import distances_to_people, nearest_people
 
 SHORTLIST = 12  # the people with the nearest images, among whom a cohort may change the order
-INDEX_ROWS, INDEX_WIDTH = 20_000, 128  # with fewer of either, an index saves too little
+INDEX_ROWS, INDEX_WIDTH = 10_000, 128  # with fewer of either, an index saves too little
 
 
 class Found(NamedTuple):
