@@ -11,6 +11,7 @@ pixel does not grow with the image.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from gaborflow.numerics.simd import LANES, scratch
 
 TOLERANCE = 1e-6  # singular values below this share of the largest are dropped
 REACH = 5.5  # standard deviations, beyond which a Gaussian is below float32's resolution
-WHOLE, TILE = 256, 128  # the longest axis that is factored whole, and the longest tile of any other
+WHOLE, LONGEST_TILE = 256, 512  # the longest axis that is always factored whole, and the longest tile of any other
 
 
 class Axis(NamedTuple):
@@ -36,7 +37,8 @@ class Axis(NamedTuple):
 def factor(length: int, sd: float, waves: np.ndarray, reflect: bool, wanted: np.ndarray) -> Axis:
     """Factor convolution with exp(−d²/2sd² + iwd)/sd along one axis, for the `wanted` output positions."""
     reach = int(np.ceil(REACH * sd))
-    tile = length if length <= WHOLE else 32 * math.ceil(length / math.ceil(length / TILE) / 32)
+    choices = range(32, LONGEST_TILE + 1, 32) if length > WHOLE else [length]
+    tile = min((min(choice, length) for choice in choices), key=partial(_operations, length, sd, reach))
     window = min(length, tile + 2 * reach)
     starts = np.arange(0, length, tile)
     source, target = np.clip(starts - reach, 0, length - window), np.searchsorted(wanted, [*starts, length])
@@ -62,6 +64,17 @@ def factor(length: int, sd: float, waves: np.ndarray, reflect: bool, wanted: np.
         synthesis[t, : len(outputs), :kept] = (u * s)[outputs - starts[t], :kept]
         phase[t, :, :, : len(outputs)] = _wave(-waves, outputs - (length - 1) / 2)
     return Axis(source, window, target, analysis, synthesis, phase)
+
+
+def _operations(length: int, sd: float, reach: int, tile: int) -> float:
+    """About how many a square image costs in such tiles.
+
+    A short tile has a low rank, but reads `reach` pixels beyond each end. So narrow Gaussians suit short tiles.
+    """
+    tiles, window = math.ceil(length / tile), min(length, tile + 2 * reach)
+    rank = min(tile, 1.63 * tile / sd + 6)  # as the SVD finds it at TOLERANCE
+    terms = window / 2 if tiles == 1 else window  # see `down`
+    return 20 * tiles**2 * rank * window * (terms + 2 * rank) + 32 * rank * length * (tiles * rank + length)
 
 
 def _wave(frequencies: np.ndarray, positions: np.ndarray) -> np.ndarray:
