@@ -52,6 +52,12 @@ class Index:
     def __len__(self) -> int:
         return len(self.codes)
 
+    def fits(self, rows: Rows) -> bool:
+        """Whether its arrays have the sizes for these rows. The compiled scan trusts them."""
+        shapes = (self.centre.shape, self.normals.shape, self.codes.shape, self.lengths.shape)
+        expected = ((rows.width,), (rows.width, BITS), (len(rows), WORDS), (len(rows),))
+        return shapes == expected and self.codes.dtype == np.uint64
+
     @property
     def usual_count(self) -> int:
         """Candidates enough to hold the nearest row of nearly every probe that is near enough to be named."""

@@ -41,6 +41,8 @@ def test_it_follows_added_and_removed_rows_through_a_file(tmp_path):
     index = Index.build(Rows.of(gallery[:200]), "cosine").adding(Rows.of(gallery[200:])).keeping(kept)
     write_archive(tmp_path / "index", {}, pack("index", index))
     loaded = unpack("index", Index, read_archive(tmp_path / "index")[1])
+    assert loaded.fits(Rows.of(gallery[kept]))
+    assert not loaded.fits(Rows.of(gallery))
     np.testing.assert_array_equal(loaded.candidates(gallery[None, kept], 1)[:, 0], np.arange(100))
 
 
