@@ -1,6 +1,9 @@
 """Synthetic faces, drawn from seeds, for the demo, the tests and the docs. They show no real person."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from PIL import Image
 
 
 def synthetic_face(person: int, shot: int, size: int = 96) -> np.ndarray:
@@ -43,3 +46,19 @@ def synthetic_faces(people: int = 12, each: int = 6, size: int = 96) -> tuple[np
     """uint8 images (people · each, size, size) and their labels, "synthetic-01" and so on."""
     pairs = [(person, shot) for person in range(1, people + 1) for shot in range(each)]
     return np.stack([synthetic_face(*pair, size) for pair in pairs]), np.array([f"synthetic-{p:02}" for p, _ in pairs])
+
+
+def synthetic_photograph(people: Sequence[int], shot: int) -> np.ndarray:
+    """A uint8 drawing of these people side by side, each at a size and place of its own, before a random backdrop."""
+    how, (height, width) = np.random.default_rng([2, shot, *people]), (240, 120 + 160 * len(people))
+    backdrop = Image.fromarray(how.uniform(70, 200, (4, 3 + 2 * len(people))).astype(np.uint8))
+    picture = np.array(backdrop.resize((width, height), Image.Resampling.BICUBIC), float)
+    for place, person in enumerate(people):
+        size = int(how.integers(90, 130))
+        top, left = int(how.integers(25, 70)), 60 + 160 * place + int(how.integers(0, 160 - size))
+        y, x = np.mgrid[:height, :width] - np.array([top + size / 2, left + size / 2])[:, None, None]
+        picture[np.hypot(x / 0.75, y - 1.35 * size) < 0.95 * size] = how.uniform(30, 110)  # the shoulders
+        around = np.s_[top : top + size, left : left + size]
+        head = np.clip((0.49 * size - np.hypot(x / 0.86, y)[around]) / 2, 0, 1)
+        picture[around] += head * (synthetic_face(person, shot, size) - picture[around])
+    return picture.astype(np.uint8)

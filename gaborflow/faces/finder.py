@@ -50,19 +50,17 @@ class FaceFinder:
         return Registration(self.template)
 
     def find(self, picture: OpenPicture) -> list[Detection]:
-        """Every face, the most prominent first. A picture that shows no clear one gets a second, closer look."""
-        faces = self._confirmed(picture, self.detector.detect(picture))
-        if not any(likeness >= PLAIN_LIKENESS for _, likeness in faces):
+        """Every face, the most prominent first. A group, or a picture with no plain face, gets a closer look."""
+        faces = _distinct(self._confirmed(picture, self.detector.detect(picture)))
+        if len(faces) > 1 or not any(likeness >= PLAIN_LIKENESS for _, likeness in faces):
             doubtful = sorted(
                 self.detector.detect(picture, thorough=True), key=lambda face: -face.confidence * face.side**2
             )
-            new = [face for face in doubtful if not any(face.overlaps(found) for found, _ in faces)]
-            faces += self._confirmed(picture, new[:MOST_DOUBTFUL] + _usual_places(picture.size))
-        distinct: list[Detection] = []
-        for face, _ in sorted(faces, key=lambda found: -found[1]):
-            if not any(map(face.overlaps, distinct)):
-                distinct.append(face)
-        return sorted(distinct, key=lambda face: -face.prominence(picture.size))
+            doubtful = doubtful[: MOST_DOUBTFUL * max(1, len(faces))] + _usual_places(picture.size)
+            plain = [face for face, likeness in faces if likeness >= PLAIN_LIKENESS]
+            new = [face for face in doubtful if not any(map(face.overlaps, plain))]
+            faces = _distinct(faces + self._confirmed(picture, new))
+        return sorted((face for face, _ in faces), key=lambda face: -face.prominence(picture.size))
 
     def _confirmed(self, picture: OpenPicture, rough: Sequence[Detection]) -> list[tuple[Detection, float]]:
         """Those that are faces, aligned, each with its likeness to the mean face."""
@@ -76,6 +74,15 @@ class FaceFinder:
             kept = [n for n, face in enumerate(faces) if likeness[n] + allowance >= _least_likeness(face)]
             around, found = [around[n] for n in kept], [(faces[n], likeness[n]) for n in kept]
         return [(face, like) for face, like in found if _fits(face, picture.size)]
+
+
+def _distinct(faces: list[tuple[Detection, float]]) -> list[tuple[Detection, float]]:
+    """Of those that overlap, the one that is most like a face."""
+    kept: list[tuple[Detection, float]] = []
+    for face, likeness in sorted(faces, key=lambda found: -found[1]):
+        if not any(face.overlaps(other) for other, _ in kept):
+            kept.append((face, likeness))
+    return kept
 
 
 def _least_likeness(face: Detection) -> float:

@@ -9,25 +9,28 @@ from functools import cached_property
 
 import numpy as np
 
+from gaborflow.features.filters import blur
 from gaborflow.features.kinds import Features, Gabor
 from gaborflow.features.registration import Registration
 from gaborflow.numerics.engine import spans
 
-ODD, UNUSUAL = 1.0, 0.6  # of oddness, where 1 is the edge of the usual
-LIKENESS_DEVIATIONS, TEXTURE_DEVIATIONS = 3.0, 4.0
-LEAST_LIKENESS_SD, LEAST_TEXTURE_SD = 0.05, 0.03
+ODD, UNUSUAL = 1.0, 0.55  # of oddness, where 1 is the edge of the usual
+LIKENESS, PATCH, TEXTURE = 0, 1, slice(2, None)  # the measures
+DEVIATIONS = (3.0, 3.0, 4.0)  # that the usual range of each reaches
+LEAST_DEVIATION = (0.05, 0.13, 0.03)
 A_KIND = 3  # so many people, or a twentieth of them, make a second kind of image usual too
 NO_FACE = 0.3  # of the usual likeness, below which a picture is no face in this framing
 FOLDS = 5
 
 UNLIKE = "it is unlike the model's faces in its framing, pose or light, or is no face"
 NOT_A_CROP = ". This model takes crops: crop a whole photograph to its face, or train on photographs"
+COVERED = "part of the face is covered, or unlike any in the model"
 OTHER_TEXTURE = "it is much more blurred, noisy, dark or small than the model's faces"
 
 
 @dataclass(frozen=True)
 class Norms:
-    """The measures are a face's likeness to the template, and then the texture at each of the bank's scales."""
+    """The measures are a face's likeness to the template, its least like patch, and its texture at each scale."""
 
     template: np.ndarray  # (channels, h, w) the mean of the main view's features
     usual: np.ndarray  # (measures,)
@@ -39,7 +42,7 @@ class Norms:
         """From a sample of the training set. Each face is measured against other people's mean, as a probe will be."""
         grids = features[:, : kind.width].reshape(len(features), -1, *kind.shape[-2:])
         scales, people = kind.scales if isinstance(kind, Gabor) else 1, np.unique(people, return_inverse=True)[1]
-        measures, count = np.empty((len(grids), 1 + scales)), people.max() + 1
+        measures, count = np.empty((len(grids), 2 + scales)), people.max() + 1
         for fold in range(min(FOLDS, count)):
             held = people % FOLDS == fold
             measures[held] = _measures(
@@ -48,15 +51,15 @@ class Norms:
 
         usual = np.median(measures, axis=0)
         deviation = 1.4826 * np.median(np.abs(measures - usual), axis=0)
-        deviation = np.maximum(deviation, [LEAST_LIKENESS_SD, *[LEAST_TEXTURE_SD] * scales])
-        reach = deviation * [LIKENESS_DEVIATIONS, *[TEXTURE_DEVIATIONS] * scales] * np.sqrt(1 + 3 / count)
+        deviation = np.maximum(deviation, np.repeat(LEAST_DEVIATION, [1, 1, scales]))
+        reach = deviation * np.repeat(DEVIATIONS, [1, 1, scales]) * np.sqrt(1 + 3 / count)
         by_person = np.sort([np.median(measures[people == person], axis=0) for person in range(count)], axis=0)
         edge = min(max(A_KIND, count // 20), (count + 1) // 2)
         low = np.minimum(usual - reach, by_person[edge - 1] - reach / 2)
         high = np.maximum(usual + reach, by_person[-edge] + reach / 2)
-        high[0] = 2  # no face is too like the template
+        high[LIKENESS], low[PATCH] = np.inf, -np.inf  # no face is too like the template
         if count == 1:  # one person's likeness to their own mean says little of other people's
-            usual[0], low[0] = 0.6 * usual[0], NO_FACE * usual[0]
+            usual[LIKENESS], low[LIKENESS], high[PATCH] = 0.6 * usual[LIKENESS], NO_FACE * usual[LIKENESS], np.inf
         return cls(grids.mean(axis=0), usual, low, high)
 
     @cached_property
@@ -66,33 +69,40 @@ class Norms:
     def departures(self, features: np.ndarray) -> np.ndarray:
         """(N, measures): 0 at the usual value, and 1 at the edge of the usual range."""
         grids = features[:, : self.template.size].reshape(len(features), *self.template.shape)
-        offsets = _measures(self._registration, grids, len(self.usual) - 1) - self.usual
+        offsets = _measures(self._registration, grids, len(self.usual) - 2) - self.usual
         return np.maximum(offsets / (self.high - self.usual), offsets / (self.low - self.usual)).astype(np.float32)
 
     def oddness(self, features: np.ndarray) -> np.ndarray:
         return self.departures(features).max(axis=1)
 
     def is_no_face(self, departures: np.ndarray) -> bool:
-        likeness = self.usual[0] + departures[0] * (self.low[0] - self.usual[0])
-        return bool(departures[0] >= ODD and likeness < NO_FACE * self.usual[0])
+        likeness = self.usual[LIKENESS] + departures[LIKENESS] * (self.low - self.usual)[LIKENESS]
+        return bool(departures[LIKENESS] >= ODD and likeness < NO_FACE * self.usual[LIKENESS])
 
 
 def reason_for(departures: np.ndarray) -> str:
     """Why one picture is odd."""
-    return UNLIKE if departures[0] >= min(ODD, departures.max()) else OTHER_TEXTURE
+    if departures[LIKENESS] >= min(ODD, departures.max()):
+        return UNLIKE
+    return COVERED if departures.argmax() == PATCH else OTHER_TEXTURE
 
 
 def both_odd(first: float, second: float) -> bool:
     """Whether two pictures of this oddness may be near each other for that reason alone."""
-    return max(first, second) >= ODD and min(first, second) >= UNUSUAL
+    return min(first, second) >= UNUSUAL and first + second >= ODD + UNUSUAL
 
 
 def _measures(registration: Registration, grids: np.ndarray, scales: int) -> np.ndarray:
-    """The texture is the log of each scale's share of the energy: blur lowers the fine ones, and noise raises them."""
-    batches = spans(len(grids), 2**13 // registration.template[0].size)
-    likeness = [registration.likeness(registration.search(grids[span])[0]) for span in batches]
-    by_scale = grids.reshape(len(grids), scales, grids[0].size // scales if len(grids) else 0)
-    energy = np.einsum("nsd,nsd->ns", by_scale, by_scale) + 1e-30
-    return np.column_stack(
-        [np.concatenate([np.empty(0), *likeness]), np.log(energy / energy.sum(axis=1, keepdims=True))]
-    )
+    """Blur lowers the fine scales' share of the energy and noise raises it. A cover leaves a patch unlike the template."""
+    measures = np.empty((len(grids), 2 + scales))
+    for span in spans(len(grids), 2**13 // registration.template[0].size):
+        residuals, energies, _ = registration.search(grids[span])
+        height, width = energies.shape[1:]
+        middle = blur(np.ascontiguousarray(energies), 1.0)[
+            :, height // 5 : height - height // 5, width // 5 : width - width // 5
+        ]
+        by_scale = np.square(grids[span].reshape(len(residuals), scales, -1)).sum(axis=2) + 1e-30
+        measures[span, LIKENESS] = registration.likeness(residuals)
+        measures[span, PATCH] = np.log(middle.max(axis=(1, 2)) + 1e-30)
+        measures[span, TEXTURE] = np.log(by_scale / by_scale.sum(axis=1, keepdims=True))
+    return measures

@@ -8,7 +8,6 @@ from scipy import ndimage
 
 from gaborflow import load_recipe
 from gaborflow.features.registration import Registration
-from gaborflow.rows import Rows
 from gaborflow.search.distances import unit
 
 from drawn import face
@@ -22,7 +21,8 @@ def features_of(*images):
 
 @pytest.fixture(scope="module")
 def registration():
-    return Registration.fit(Rows.of(features_of(*map(face, range(30)))), FEATURES.shape, FEATURES.mirror())
+    mean = features_of(*map(face, range(30))).mean(axis=0)
+    return Registration(((mean + mean[FEATURES.mirror()]) / 2).reshape(FEATURES.shape))
 
 
 def waves(y, x):
