@@ -93,7 +93,7 @@ def both_odd(first: float, second: float) -> bool:
 
 
 def _measures(registration: Registration, grids: np.ndarray, scales: int) -> np.ndarray:
-    """Blur lowers the fine scales' share of the energy and noise raises it. A cover leaves a patch unlike the template."""
+    """Blur lowers the fine scales' share of the energy, noise raises it, and a cover leaves an unlike patch."""
     measures = np.empty((len(grids), 2 + scales))
     for span in spans(len(grids), 2**13 // registration.template[0].size):
         residuals, energies, _ = registration.search(grids[span])
