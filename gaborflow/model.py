@@ -19,7 +19,7 @@ from gaborflow.labels import canonical
 from gaborflow.maps import Chain
 from gaborflow.numerics.engine import Threads, spans
 from gaborflow.search.gallery import Gallery, Images
-from gaborflow.search.norms import NOT_A_CROP, ODD, UNLIKE, Norms, both_odd, reason_for
+from gaborflow.search.norms import CLEARLY_ODD, NOT_A_CROP, ODD, UNLIKE, Norms, both_odd, reason_for
 from gaborflow.search.thresholds import Calibration, HoldOut
 
 PROBE_BATCH = 512
@@ -233,7 +233,7 @@ class Model:
         """For each face, why it would draw others of its kind to its name if it were enrolled."""
         if not self.norms:
             return [None] * len(features)
-        return [self._reason_for(each) if each.max() >= ODD else None for each in self.norms.departures(features)]
+        return [self._reason_for(each) if each.max() >= CLEARLY_ODD else None for each in self.norms.departures(features)]
 
     def enrolling(
         self, features: np.ndarray, labels: Sequence[str], keys: Sequence[str], names: Sequence[str]

@@ -14,7 +14,7 @@ from gaborflow.features.kinds import Features, Gabor
 from gaborflow.features.registration import Registration
 from gaborflow.numerics.engine import spans
 
-ODD, UNUSUAL = 1.0, 0.55  # of oddness, where 1 is the edge of the usual
+CLEARLY_ODD, ODD, UNUSUAL = 1.3, 1.0, 0.55  # of oddness, where 1 is the edge of the usual
 LIKENESS, PATCH, TEXTURE = 0, 1, slice(2, None)  # the measures
 DEVIATIONS = (3.0, 3.0, 4.0)  # that the usual range of each reaches
 LEAST_DEVIATION = (0.05, 0.13, 0.03)
