@@ -1,3 +1,4 @@
+import io
 import zipfile
 from pathlib import Path
 
@@ -20,6 +21,7 @@ def file(cli, faces):
 def test_a_model_takes_arrays_and_files_one_or_many(file, tmp_path):
     model, image = Model.load(file), face(2, 9)
     forms = [image, [image], image[None].astype(float), np.asfortranarray(image), draw(tmp_path / "probe", 2, 9)]
+    forms += [encoded(image), io.BytesIO(encoded(image)), Image.fromarray(image).convert("P"), np.dstack([image] * 3)]
     (first,), *others = (model.identify(form) for form in forms)
     assert first.label == "p2"
     assert all(other == [first] for other in others)
@@ -37,7 +39,7 @@ def test_a_lossy_form_keeps_its_identity(file, tmp_path, kind, mode):
 
 @pytest.mark.parametrize(
     ("image", "cause"),
-    [(np.ones((9, 9)), "every pixel"), (np.full((9, 9), np.nan), "NaN"), (np.stack([face(1)] * 3, axis=2), "colour")],
+    [(np.ones((9, 9)), "every pixel"), (np.full((9, 9), np.nan), "NaN"), (np.zeros((10, 4096)), "flattened")],
 )
 def test_an_unusable_probe_is_a_message_and_never_a_match(file, image, cause):
     with pytest.raises(InputError, match=cause):
@@ -46,8 +48,8 @@ def test_an_unusable_probe_is_a_message_and_never_a_match(file, image, cause):
 
 def test_the_file_holds_only_plain_arrays_and_the_gallery_is_mapped(file):
     with np.load(file, allow_pickle=False) as arrays:
-        assert all(arrays[name].dtype.kind in "fiS" for name in arrays.files if name != "meta.json")
-    gallery = Model.load(file).gallery.load()
+        assert all(arrays[name].dtype.kind in "bfiuS" for name in arrays.files if name != "meta.json")
+    gallery = Model.load(file).gallery.rows.load()
     assert not gallery.flags.writeable
     assert gallery.ctypes.data % 64 == 0
 
@@ -77,6 +79,12 @@ def test_a_flipped_bit_is_noticed_or_harmless(file):
 
 def test_a_newer_format_is_refused_by_name(file, tmp_path):
     meta, arrays = read_archive(file)
-    write_archive(tmp_path / "newer", meta | {"format": 2}, arrays)
-    with pytest.raises(InputError, match="model format 2"):
+    write_archive(tmp_path / "newer", meta | {"format": 3}, arrays)
+    with pytest.raises(InputError, match="model format 3"):
         Model.load(tmp_path / "newer")
+
+
+def test_a_missing_file_or_a_folder_is_bad_input(file, tmp_path):
+    for action in (lambda: Model.load(file).identify(tmp_path / "gone.png"), lambda: Model.load(tmp_path)):
+        with pytest.raises(InputError):
+            action()
