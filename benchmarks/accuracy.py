@@ -1,12 +1,8 @@
 """The tables of docs/results.md."""
 
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
-from gaborflow import Model
 from gaborflow.recipe import shipped
 
 from measure import data, gaborflow
@@ -42,6 +38,7 @@ def default(scratch: Path) -> None:
         ("yale-eyes.csv", "random:2x50", "--no-align"),
         ("orl", "first:1"),
         ("lfw", "first:1"),
+        ("umist", "first:3"),
     ):
         recipes = "default" if protocol == "first:1" else "default,gabor-fisherfaces,gabor-nnda"
         scores = _rank1(scratch, source, protocol, recipes, *options).values()
@@ -70,44 +67,3 @@ def methods(scratch: Path) -> None:
         )
     for recipe in columns[0]:
         print(f"| `{recipe}` |", " | ".join(f"{column[recipe]:.1f}" for column in columns), "|")
-
-
-def _open_set(scratch: Path, gallery: list[Path], known: list[Path], strangers: list[Path]) -> tuple[float, float]:
-    """The percent of strangers given a name, and of known probes given the right one."""
-    (listed := scratch / "gallery.csv").write_text("".join(f"{path},{path.parent.name}\n" for path in gallery))
-    run = gaborflow(
-        "train", listed, "--stacks", "none", "--force", "--workspace", scratch / "workspace", "--no-prefect", "--json"
-    )
-    model = Model.load(run.result["model"])
-    right = [each.label == path.parent.name for each, path in zip(model.identify(known), known, strict=True)]
-    return 100 * np.mean([each.label is not None for each in model.identify(strangers)]), 100 * np.mean(right)
-
-
-def strangers(scratch: Path) -> None:
-    """The default's threshold, set for 1% false accepts, on people whom it never saw."""
-
-    def orl(people: Iterable[int], shots: range) -> list[Path]:
-        return [data(f"orl/s{person}/{shot}.pgm").resolve() for person in people for shot in shots]
-
-    orders = [np.arange(1, 41), *(np.random.default_rng(seed).permutation(40) + 1 for seed in range(10))]
-    first, *others = (
-        _open_set(scratch, orl(each[:30], range(1, 6)), orl(each[:30], range(6, 11)), orl(each[30:], range(1, 11)))
-        for each in orders
-    )
-    print("ORL, people 1 to 30: {:.1f}% of strangers named, {:.1f}% of the known right".format(*first))
-    print(
-        "ORL, ten random sets of 30: mean",
-        np.mean(others, axis=0).round(1),
-        "from",
-        np.min(others, axis=0).round(1),
-        "to",
-        np.max(others, axis=0).round(1),
-    )
-    people = [sorted(folder.iterdir())[:20] for folder in sorted(data("lfw").resolve().iterdir())]
-    kept, left = (
-        [images for n, images in enumerate(people) if n % 4],
-        [path for images in people[::4] for path in images],
-    )
-    gallery = [path for images in kept for path in (images[:-1] if len(images) > 2 else images)]
-    rates = _open_set(scratch, gallery, [images[-1] for images in kept if len(images) > 2], left)
-    print(f"LFW, {len(gallery):,} images of {len(kept):,} people, {len(left):,} strangers:", np.round(rates, 1))

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from gaborflow.recipe import Recipe, load_recipe
     from gaborflow.training import fit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "LDA", "LLE", "LLTSA", "LPP", "LSDA", "LTSA", "MDS", "NNDA", "NPP", "PCA", "WCCN",

@@ -233,7 +233,9 @@ class Model:
         """For each face, why it would draw others of its kind to its name if it were enrolled."""
         if not self.norms:
             return [None] * len(features)
-        return [self._reason_for(each) if each.max() >= CLEARLY_ODD else None for each in self.norms.departures(features)]
+        return [
+            self._reason_for(each) if each.max() >= CLEARLY_ODD else None for each in self.norms.departures(features)
+        ]
 
     def enrolling(
         self, features: np.ndarray, labels: Sequence[str], keys: Sequence[str], names: Sequence[str]

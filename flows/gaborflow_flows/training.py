@@ -104,8 +104,10 @@ def fit_and_promote(
 
     found = find_faces(run, detector, plan.source["url"], [everyone, *others])
     recipe = recipe_for(plan.recipe, found.catalogs[0].checked(plan.strict))
-    dataset = extract(run, found.catalogs[0], recipe.stored_views, plan.stacks, plan.strict)
-    others_features = extract(run, found.catalogs[1], recipe.stored_views, "none") if background else None
+    dataset = extract(run, found.catalogs[0], recipe.stored_views, plan.stacks, plan.strict, plan.stored)
+    others_features = (
+        extract(run, found.catalogs[1], recipe.stored_views, "none", stored=plan.stored) if background else None
+    )
     check_people(dataset.catalog, recipe)
     fitting = reduce(run, recipe, dataset, others_features)
     fitting = project(run, fitting)

@@ -69,7 +69,7 @@ def _fold(
     sample = others[np.sort(np.lexsort((person_hash[others], by_eights))[:most])]
 
     probes = np.flatnonzero(held & np.isin(people, people[sample]))
-    probes = probes[turns(people[probes], picture_hash[probes]) < each / 2]
+    probes = probes[turns(people[probes], picture_hash[probes]) < each]
     probes = np.sort(probes[np.argsort(picture_hash[probes], kind="stable")[:MOST_PROBES]])
     rest = np.flatnonzero(~strange & ~np.isin(picture_hash, picture_hash[probes]))
     gallery = rest if len(rest) <= most else sample

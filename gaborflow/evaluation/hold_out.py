@@ -172,7 +172,8 @@ def _pooled(tails: list[Tail], most_people: int) -> Tail | None:
 
 def _measured(fit: Fit, done: list[_Outcome]) -> Calibration | None:
     people = len(fit.faces.labels)
-    fitted = _pooled([each.strangers for each in done], people)
+    # With three people a fold has two, which tell so little that all three strangers count as one.
+    fitted = _pooled([each.strangers for each in done], people if people > 3 else 1)
     outside = _pooled([each.outsiders for each in done], 10**9)
     if fitted and outside:  # strangers from the gallery's own camera may come nearer than the background's do
         nearer = min(1, np.quantile(fitted.distances, 0.25) / np.quantile(outside.distances, 0.25))

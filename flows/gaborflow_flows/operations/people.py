@@ -61,6 +61,7 @@ def forget(job: Job, label: str, agree: Callable[[Erasure], None]) -> tuple[Eras
             record.stacks,
             request=record.request,
             refit=True,
+            stored=record.cache,
             detector=record.detector or "none",
         )
         background = (

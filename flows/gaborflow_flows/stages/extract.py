@@ -1,5 +1,6 @@
 """The extract stage: the stacks and features of a catalog's faces."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,9 +18,11 @@ from gaborflow_storage.workspace.stores.inventory import Inventory
 
 
 @stage("extract")
-def extract(run: Run, catalog: Catalog, views: Views, stacks: Stacks, strict: bool = False) -> Dataset:
-    """Compute whichever stacks and features the workspace lacks."""
-    inventory = Inventory.take(run.workspace, run.cluster, views, catalog.alignment, stacks)
+def extract(
+    run: Run, catalog: Catalog, views: Views, stacks: Stacks, strict: bool = False, stored: Sequence[str] = ()
+) -> Dataset:
+    """Compute whichever stacks and features the workspace lacks. Families named in `stored` are used if there are any."""
+    inventory = Inventory.take(run.workspace, run.cluster, views, catalog.alignment, stacks, stored)
     run.families.add(inventory.family)
     batches = inventory.batches_for(catalog.faces)
     for written in run.cluster.map(partial(extract_batch, views, stacks), batches):

@@ -1,5 +1,6 @@
 """The gallery stage: embed every face, and write the model's file."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -20,6 +21,11 @@ from gaborflow_storage.workspace.catalogs import save_catalog, source_faces
 from gaborflow_storage.workspace.layout import Stacks
 from gaborflow_storage.workspace.registry import Record, Registry
 
+# What makes a recipe the same one for the gate and for rollbacks. It is fixed, so that an upgrade cannot change it.
+_MAIN_SETTINGS: dict[str, Any] = dict.fromkeys(("mirror", "registration", "features", "pca", "projection"), True) | {
+    "match": {"distance", "false_accept"}
+}
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -34,6 +40,7 @@ class Plan:
     request: str = ""  # the recipe as it was asked for
     refit: bool = False  # of the current model without a forgotten person, which nothing may refuse
     detector: str = "auto"
+    stored: Sequence[str] = ()  # for a refit, the model's cache: its source may be gone
 
 
 @stage("gallery")
@@ -49,7 +56,7 @@ def build(run: Run, found: Found, fitting: Fitting, calibrated: Calibrated, plan
         key=key,
         fit=key,
         recipe=plan.name,
-        recipe_key=key_of(recipe.model_dump(), dataset.catalog.aligned),
+        recipe_key=key_of(recipe.model_dump(include=_MAIN_SETTINGS), dataset.catalog.aligned),
         source=plan.source,
         source_images=len(source_faces(dataset.catalog)),
         images=len(dataset),

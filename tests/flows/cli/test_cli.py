@@ -145,6 +145,6 @@ def test_a_list_with_two_possible_labels_stops_training_until_one_is_chosen(cli,
     assert "--label-pattern has no effect" in cli.error("train", "list.csv", "--label-pattern", "p.")
     for command in ("inspect", "train"):
         out = cli.run(command, "list.csv", "--label-column", "student_id", *SMALL).out
-        for part in ("4 people (p1: 4, p2: 4, ", "column student_id", "not used: class", "not aligned"):
+        for part in ("4 people (p1: 4, p2: 4, ", "column student_id", "not used: class", "taken as a crop"):
             assert part in out
     assert cli.nearest("list.csv")[::4] == ["p1", "p2", "p3", "p4"]  # probes need no labels

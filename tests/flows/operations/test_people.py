@@ -45,10 +45,12 @@ def test_strangers_get_no_name_and_the_threshold_tightens_as_people_enrol(cli, t
     assert after.threshold < before.threshold < before.pair_threshold == after.pair_threshold
 
 
-def test_too_few_people_to_calibrate_is_said(cli, faces):
-    assert "too few people" in cli.run("train", faces).out
-    assert "too few people" in cli.run("identify", faces).err
-    assert cli("verify", faces / "p1/1.png", faces / "p1/2.png")["same"] is None
+def test_the_smallest_gallery_keeps_a_threshold_through_forget(cli, tmp_path):
+    cli("train", draw_people(tmp_path / "faces", range(1, 4)), "--stacks", "none")
+    probes = draw_people(tmp_path / "probes", range(1, 5), [9])
+    for gone, expected in (("p3", ["p1", "p2", None, None]), ("p2", ["p1", None, None, None])):
+        cli("forget", gone, "--yes")
+        assert [each["label"] for each in cli("identify", probes)["results"]] == expected
 
 
 @pytest.fixture

@@ -50,10 +50,10 @@ def test_with_a_cohort_a_search_and_the_table_agree_and_an_image_is_at_no_distan
 
 def test_a_cohort_pushes_away_someone_who_is_near_everyone():
     """Everyone shares the first axis. The bland person has nothing else, and the probe is faintly person 0."""
-    rows = np.vstack([np.eye(20)[0] + np.eye(20)[1:13], np.eye(20)[0]]).astype(np.float32)
-    probe = (np.eye(20)[0] + 0.38 * np.eye(20)[1] + np.eye(20)[19]).astype(np.float32)[None, None]
-    gallery = gallery_of(rows, np.arange(13))
-    assert gallery.search(probe, top=1).rows.item() == 12
+    rows = np.vstack([np.eye(50)[0] + np.eye(50)[1:41], np.eye(50)[0]]).astype(np.float32)
+    probe = (np.eye(50)[0] + 0.38 * np.eye(50)[1] + np.eye(50)[49]).astype(np.float32)[None, None]
+    gallery = gallery_of(rows, np.arange(41))
+    assert gallery.search(probe, top=1).rows.item() == 40
     assert gallery.with_cohort(None).search(probe, top=1).rows.item() == 0
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -62,10 +63,20 @@ class Inventory:
     unusable: dict[str, str]  # and why
 
     @classmethod
-    def take(cls, workspace: Workspace, engine: Engine, views: Views, alignment: str, stacks: Stacks) -> "Inventory":
+    def take(
+        cls,
+        workspace: Workspace,
+        engine: Engine,
+        views: Views,
+        alignment: str,
+        stacks: Stacks,
+        stored: Sequence[str] = (),
+    ) -> "Inventory":
         family, stack_family = f"features/{key_of(VERSION, views.settings, alignment)}", None
         if isinstance(views.main, Gabor) and stacks != "none":
             stack_family = f"stacks/{key_of(VERSION, views.main.stack_settings, alignment, stacks)}"
+        family = next((name for name in stored if name.startswith("features/")), family)
+        stack_family = next((name for name in stored if name.startswith("stacks/")), stack_family)
         segments = _sound_segments(workspace, engine, family)
         unusable = {key: reason for segment in segments for key, reason in segment.skipped.items()}
         with_stacks = locate(_sound_segments(workspace, engine, stack_family)) if stack_family else {}
