@@ -61,7 +61,7 @@ class Index:
     @property
     def usual_count(self) -> int:
         """Candidates enough to hold the nearest row of nearly every probe that is near enough to be named."""
-        return max(256, len(self) // 1000)
+        return max(1024, len(self) // 1000)
 
     def adding(self, rows: Rows) -> Self:
         """A copy with these rows after its own. The planes stay where they are."""

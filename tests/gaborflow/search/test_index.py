@@ -72,9 +72,9 @@ def test_a_gallery_gains_an_index_as_it_grows_and_answers_as_without_it(monkeypa
 
 def test_one_persons_many_images_do_not_crowd_out_the_next_people(monkeypatch):
     monkeypatch.setattr("gaborflow.search.gallery.INDEX_ROWS", 1000)
-    rows, people = noise(1000, 128), np.maximum(np.arange(1000) - 599, 0)
-    rows[:600] += 3
-    rows[600:603] += 1
+    rows, people = noise(3000, 128), np.maximum(np.arange(3000) - 1999, 0)
+    rows[:2000] += 3
+    rows[2000:2003] += 1
     found = gallery_of(rows, people).with_index().search(np.ones((1, 1, 128), np.float32), 4)
     assert sorted(people[found.rows[0]]) == [0, 1, 2, 3]
 
