@@ -71,7 +71,7 @@ def small(scratch: Path) -> None:
 
 
 def promises(scratch: Path) -> None:
-    """Promised against measured false accepts on LFW's crops, for galleries that were trained and that were enrolled."""
+    """Promised against measured false accepts on LFW's crops, for trained and for enrolled galleries."""
     everyone = sorted(people_of("lfw/*/*"), key=len, reverse=True)
     reader = fitted([theirs[0] for theirs in everyone[:3]])
     features = cache(lambda path: features_of(reader, [path])[0])
@@ -150,9 +150,7 @@ def odd(scratch: Path) -> None:
             np.mean([each.label == "new" for each in one.search(np.delete(features, n, 0), 1)])
             for n, one in enumerate(forced)
         ]
-        print(
-            f"{name}: {100 * same:.1f}% of pairs called the same; one enrolled by force names {100 * np.mean(taken):.1f}% of the others"
-        )
+        print(f"{name}: pairs called the same {same:.1%}; others named after one is forced in {np.mean(taken):.1%}")
     true = [model.verify(*pair).same is True for theirs in orl[20:] for pair in combinations(theirs, 2)]
     print(f"true pairs of unseen people accepted: {100 * np.mean(true):.1f}%")
 

@@ -4,6 +4,7 @@ The stages are scikit-image's file. The scan is done here, since it must also sa
 that ranks the faces, and gives a second chance to one that narrowly failed.
 """
 
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from itertools import count
@@ -28,6 +29,7 @@ ROLL = 22  # degrees, by which a second look turns the picture each way
 MOST_FACES = 200
 
 
+@dataclass(frozen=True)
 class Cascade:
     """It needs no download, and finds faces that look towards the camera."""
 

@@ -21,7 +21,7 @@ from gaborflow_storage.workspace.stores.inventory import Inventory
 def extract(
     run: Run, catalog: Catalog, views: Views, stacks: Stacks, strict: bool = False, stored: Sequence[str] = ()
 ) -> Dataset:
-    """Compute whichever stacks and features the workspace lacks. Families named in `stored` are used if there are any."""
+    """Compute whichever stacks and features the workspace lacks. Any families in `stored` are the ones to use."""
     inventory = Inventory.take(run.workspace, run.cluster, views, catalog.alignment, stacks, stored)
     run.families.add(inventory.family)
     batches = inventory.batches_for(catalog.faces)

@@ -116,7 +116,7 @@ def test_a_background_is_never_named_and_is_not_read_again(cli, data, tmp_path, 
     )
     assert cli.train(gallery, "--background", others)["people"] == 2
     assert {each["label"] for each in cli("identify", others / "s15")["results"]} == {None}
-    assert [each["label"] for each in cli("identify", data / "orl/s1/9.pgm", data / "orl/s2/9.pgm")["results"]] == [
+    assert [each["label"] for each in cli("identify", data / "orl/s1/8.pgm", data / "orl/s2/8.pgm")["results"]] == [
         "s1",
         "s2",
     ]
