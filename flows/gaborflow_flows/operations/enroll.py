@@ -36,6 +36,11 @@ PLAINLY_OF = 0.6  # the lead in prominence by which a photograph is of one of it
 
 def enroll(job: Job, label: str, probes: Probes, force: bool = False) -> Change:
     """Add a person's images to the gallery. Later training includes them."""
+    return enroll_entries(job, label, probe_entries(probes), force)
+
+
+def enroll_entries(job: Job, label: str, entries: list[Entry], force: bool = False) -> Change:
+    """`enroll`, for images that are listed already."""
     if not label.strip():
         raise InputError("the label is empty")
     with running(job, "enroll", create=False) as run:
@@ -45,7 +50,7 @@ def enroll(job: Job, label: str, probes: Probes, force: bool = False) -> Change:
         label = spelt_as_known(label, [*model.labels, *roster.forgotten])
         if canonical(label) in roster.forgotten:
             raise InputError(f"{label} was forgotten: lift that first, with gaborflow forget --undo")
-        faces = _usable_faces(model, probe_entries(probes))
+        faces = _usable_faces(model, entries)
         if not force:
             _refuse_near_name(label, [*model.labels, *roster.forgotten])
             _refuse_odd_images(model, faces)

@@ -1,0 +1,1 @@
+"""The HTTP service of `gaborflow serve`, and its page."""
