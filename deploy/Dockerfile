@@ -1,4 +1,4 @@
-# One image for the Prefect server, the Dask scheduler and workers, and the trainer.
+# One image for the Prefect server, the Dask scheduler and workers, the trainer and the service.
 # From the repository's root: docker build -f deploy/Dockerfile -t gaborflow:0.1.0 .
 FROM python:3.13-slim AS build
 COPY . /source

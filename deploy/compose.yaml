@@ -1,5 +1,5 @@
 # Nightly re-training on one host: see docs/deployment.md.
-# Only the Prefect UI and the S3 port are published, on loopback and behind their secrets.
+# Only the service, the Prefect UI and the S3 port are published, on loopback and behind their secrets.
 name: gaborflow
 
 x-hardened: &hardened
@@ -151,6 +151,27 @@ services:
       <<: *checks
       interval: 60s
       test: [CMD, gaborflow, status, "--workspace=s3://gaborflow/workspace"]
+
+  service:
+    <<: *gaborflow
+    command:
+      - gaborflow
+      - serve
+      - --workspace=s3://gaborflow/workspace
+      - --scheduler=tcp://scheduler:8786
+      - --host=0.0.0.0
+      - --port=8000
+      - --wait
+    environment:
+      <<: *s3-client
+      GABORFLOW_TOKEN: ${GABORFLOW_TOKEN:?set GABORFLOW_TOKEN}
+    networks: [private, published]
+    ports: ["127.0.0.1:8000:8000"]
+    depends_on:
+      bucket: { condition: service_completed_successfully }
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/health')"]
 
 networks:
   private: { internal: true }

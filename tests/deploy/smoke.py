@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from fastapi.testclient import TestClient
 
 from gaborflow import NNDA
 from gaborflow_storage import open_stacks
@@ -19,6 +20,19 @@ def test_training_from_s3_through_prefect_and_dask_gives_a_model_that_answers(cl
     assert json.loads(run.stdout)["extracted"] == 16
     assert set(cli.nearest(f"{bucket}/faces/p2", *workspace)) == {"p2"}
     assert np.isfinite(open_stacks(workspace[1]).values).all()
+
+
+def test_the_service_answers(cli, faces):
+    from gaborflow_flows.jobs import Job
+    from gaborflow_flows.service.app import create_app
+    from gaborflow_flows.service.following import Follower
+
+    cli.train(faces)
+    app = create_app(Job(), Follower("gaborflow-workspace"), "dummy")
+    with TestClient(app, headers={"Authorization": "Bearer dummy"}) as client:
+        answer = client.post("/identify", files={"image": (faces / "p2/1.png").read_bytes()})
+        assert answer.json()["results"][0]["label"] == "p2"
+        assert "gaborflow_model 1.0" in client.get("/metrics").text
 
 
 def test_a_comparison_is_drawn(cli, faces, tmp_path):

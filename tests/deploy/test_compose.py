@@ -14,7 +14,7 @@ import pytest
 import s3fs
 import yaml
 
-from services import BIN, free_port, gaborflow, program, started, wait_for
+from services import BIN, free_port, program, started, wait_for
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SECRETS = {
@@ -22,6 +22,7 @@ SECRETS = {
     "S3_SECRET_KEY": "dummy-secret-key",
     "POSTGRES_PASSWORD": "dummy",
     "PREFECT_AUTH": "a:b",
+    "GABORFLOW_TOKEN": "dummy-token",
 }
 
 
@@ -31,11 +32,13 @@ def compose(**variables):
 
 
 def test_compose_needs_its_secrets_and_keeps_dask_private():
-    assert "PREFECT_AUTH" in compose(**SECRETS | {"PREFECT_AUTH": ""}).stderr
+    for secret in SECRETS:
+        assert secret in compose(**SECRETS | {secret: ""}).stderr
     services = json.loads(compose(**SECRETS).stdout)["services"]
     assert {(name, port["host_ip"]) for name, each in services.items() for port in each.get("ports", [])} == {
         ("prefect", "127.0.0.1"),
         ("s3", "127.0.0.1"),
+        ("service", "127.0.0.1"),
     }
     assert "-ip.bind=127.0.0.1" in services["store"]["command"]
     assert not any("0.0.0.0" in argument for argument in services["store"]["command"])
@@ -88,8 +91,8 @@ def start_postgres(port, stack):
 
 
 @pytest.mark.timeout(400)
-def test_the_stacks_own_commands_train_on_a_schedule(faces, tmp_path, stack):
-    used = ("4200", "5432", "8080", "8333", "8334", "8786", "8787", "8790", "8888", "9333")
+def test_the_stacks_own_commands_train_on_a_schedule_and_serve_the_model(faces, tmp_path, stack):
+    used = ("4200", "5432", "8000", "8080", "8333", "8334", "8786", "8787", "8790", "8888", "9333")
     ports = {port: str(free_port()) for port in used}
     text = re.sub(
         r"0\.0\.0\.0|(?<=[/@])(postgres|s3|prefect|scheduler)(?=:\d)",
@@ -112,7 +115,7 @@ def test_the_stacks_own_commands_train_on_a_schedule(faces, tmp_path, stack):
         )
 
     start_postgres(ports["5432"], stack)
-    for name in ("postgres", "s3", "store", "bucket", "prefect", "scheduler", "worker", "trainer"):
+    for name in ("postgres", "s3", "store", "bucket", "prefect", "scheduler", "worker", "trainer", "service"):
         command = (services[name]["entrypoint"] or []) + (services[name]["command"] or [])
         if name == "bucket":
             wait_for(lambda command=command: succeeds("bucket", command))
@@ -135,10 +138,7 @@ def test_the_stacks_own_commands_train_on_a_schedule(faces, tmp_path, stack):
     assert succeeds(
         "trainer", ["prefect", "--no-prompt", "deploy", "--prefect-file", str(DEPLOY / "prefect.yaml"), "--all"]
     )
-    run = wait_for(
-        lambda: (
-            gaborflow("identify", faces / "p2/1.png", "--workspace", "s3://gaborflow/workspace", env=trainer).stdout
-        ),
-        pause=2,
-    )
-    assert ": p2 " in run
+    identify, probe = f"http://127.0.0.1:{ports['8000']}/identify", {"image": (faces / "p2/1.png").read_bytes()}
+    assert httpx.post(identify, files=probe).status_code == 401
+    answer = httpx.post(identify, files=probe, headers={"Authorization": "Bearer dummy-token"}, timeout=60)
+    assert answer.json()["results"][0]["label"] == "p2"
