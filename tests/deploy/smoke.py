@@ -2,14 +2,14 @@
 
 import json
 
+import httpx
 import numpy as np
-from fastapi.testclient import TestClient
 
 from gaborflow import NNDA
 from gaborflow_storage import open_stacks
 
 from drawn import SMALL
-from services import gaborflow
+from services import BIN, answers, free_port, gaborflow, started, wait_for
 
 
 def test_training_from_s3_through_prefect_and_dask_gives_a_model_that_answers(cli, s3, bucket, faces):
@@ -22,14 +22,14 @@ def test_training_from_s3_through_prefect_and_dask_gives_a_model_that_answers(cl
     assert np.isfinite(open_stacks(workspace[1]).values).all()
 
 
-def test_the_service_answers(cli, faces):
-    from gaborflow_flows.jobs import Job
-    from gaborflow_flows.service.app import create_app
-    from gaborflow_flows.service.following import Follower
-
+def test_the_service_answers(cli, faces, tmp_path):
     cli.train(faces)
-    app = create_app(Job(), Follower("gaborflow-workspace"), "dummy")
-    with TestClient(app, headers={"Authorization": "Bearer dummy"}) as client:
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    with (
+        started(BIN / "gaborflow", "serve", "--port", port, log=tmp_path / "log", env={"GABORFLOW_TOKEN": "dummy"}),
+        httpx.Client(base_url=url, headers={"Authorization": "Bearer dummy"}, timeout=60) as client,
+    ):
+        wait_for(lambda: answers(f"{url}/health"))
         answer = client.post("/identify", files={"image": (faces / "p2/1.png").read_bytes()})
         assert answer.json()["results"][0]["label"] == "p2"
         assert "gaborflow_model 1.0" in client.get("/metrics").text

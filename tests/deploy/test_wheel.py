@@ -23,3 +23,5 @@ cli.main()
     )
     assert json.loads(output)["results"][0]["rank1"] == 100
     assert "Cumulative match" in (tmp_path / "report.html").read_text()
+    page = Path("gaborflow_flows/service/page")
+    assert sorted(os.listdir(site / page)) == sorted(os.listdir(ROOT / "flows" / page))
