@@ -1,6 +1,7 @@
 """What a flow is asked to do. A job is a flow's only parameter, so it holds places and settings, never secrets."""
 
 import posixpath
+import shlex
 from itertools import product
 from typing import Annotated, NamedTuple
 
@@ -77,10 +78,46 @@ class EvaluateJob(DataJob):
     recipes: tuple[str, ...] = Field(default=("default",), min_length=1)
     background: Data | None = None
     protocol: str = "kfold:5"
+    more_protocols: tuple[str, ...] = ()  # each adds its columns to the table
     sweeps: tuple[str, ...] = ()  # KEY=A,B,C
-    seed: int = Field(default=0, ge=0)
+    seed: int | None = Field(default=None, ge=0)  # of the random protocols, which take 0 without one
     report: str | None = None
     scores: str | None = None
+    tables: tuple[str, ...] = ()  # .csv or .tex
+    figures: str | None = None  # a folder
+
+    @property
+    def protocols(self) -> dict[str, Protocol]:
+        """By the text that names each."""
+        return {text: Protocol.parse(text) for text in (self.protocol, *self.more_protocols)}
+
+    @property
+    def is_random(self) -> bool:
+        return any(protocol.is_random for protocol in self.protocols.values())
+
+    @property
+    def outputs(self) -> list[str]:
+        return [place for place in (self.report, self.scores, *self.tables, self.figures) if place]
+
+    def command(self) -> str:
+        """The command line that gives the same scores. Where they are computed and written is left out."""
+        words = ["gaborflow", "evaluate", self.data.location, "--recipe", ",".join(self.recipes)]
+        for option, values in (("--protocol", self.protocols), ("--set", self.overrides), ("--sweep", self.sweeps)):
+            for value in values:
+                words += [option, value]
+        if self.is_random:
+            words += ["--seed", str(self.seed or 0)]
+        if self.detector != "auto":
+            words += ["--detector", self.detector]
+        if self.background:
+            words += ["--background", self.background.location]
+        for name, value in self.data.model_dump(exclude_defaults=True, exclude={"location", "align", "strict"}).items():
+            words += [f"--{name.replace('_', '-')}", value]
+        if not self.data.align:
+            words.append("--no-align")
+        if self.data.strict:
+            words.append("--strict")
+        return shlex.join(words)
 
     def variants(self) -> list["Variant"]:
         """Each recipe, with each combination of the swept values."""
@@ -100,16 +137,33 @@ class EvaluateJob(DataJob):
         ]
 
     def sources(self) -> list[Source]:
-        path = Protocol.parse(self.protocol).path
-        return [source for source in (self.data, self.background, path and self.data.at(path)) if source]
+        named = [self.data.at(protocol.path) for protocol in self.protocols.values() if protocol.path]
+        return [source for source in (self.data, self.background, *named) if source]
 
     def check(self) -> None:
         self.variants()
+        if self.seed is not None and not self.is_random:
+            raise InputError(f"--seed has no effect on {', '.join(self.protocols)}: leave it out")
         super().check()
+        self._check_outputs()
+
+    def _check_outputs(self) -> None:
         if self.report:
             check_output("--report", self.report, (".html", ".htm"), *self.sources())
         if self.scores:
             check_output("--scores", self.scores, (".csv", ".txt"), *self.sources())
+        for table in self.tables:
+            if not table.lower().endswith((".csv", ".tex")):
+                raise InputError(f"--table writes a .csv or a .tex file, so it cannot be called {table}")
+            check_output("--table", table, (".csv", ".tex"), *self.sources())
+        if self.figures:
+            files = files_at(url := absolute(self.figures))
+            if url.lower().endswith((".svg", ".pdf")) or (files.exists(url) and not files.is_folder(url)):
+                raise InputError(f"--figures names a folder, which gets each figure as SVG and PDF, not {self.figures}")
+        urls = [absolute(place) for place in self.outputs]
+        for place, url in zip(self.outputs, urls, strict=True):
+            if urls.count(url) > 1:
+                raise InputError(f"two outputs would be written to {place}: give each its own name")
 
 
 class Variant(NamedTuple):

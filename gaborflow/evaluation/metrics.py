@@ -33,6 +33,17 @@ def roc(genuine: np.ndarray, impostor: np.ndarray) -> Roc:
     return Roc(accepted(impostor), accepted(genuine))
 
 
+def open_set_curve(distances: np.ndarray, known: np.ndarray, right: np.ndarray) -> Roc:
+    """Strangers who are given a name, against known probes who are given the right one, as the threshold rises.
+
+    For each probe: the distance to the nearest person, whether its own is in the gallery, and whether that is they.
+    """
+    if not right.any():
+        return Roc(np.array([0.0, 1.0]), np.zeros(2))
+    curve = roc(distances[right], distances[~known])
+    return Roc(curve.false_accepts, curve.true_accepts * right.sum() / known.sum())
+
+
 def cmc(ranks: np.ndarray, depth: int) -> np.ndarray:
     """The share of probes whose person is within rank 1, 2, … `depth`."""
     return np.cumsum(np.bincount(np.minimum(ranks, depth + 1), minlength=depth + 2))[1 : depth + 1] / len(ranks)
@@ -45,11 +56,17 @@ def pair_accuracies(folds: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarra
     """
     accuracies = []
     for number, (genuine, impostor) in enumerate(folds):
-        others = [fold for n, fold in enumerate(folds) if n != number] or folds
-        same, different = (np.sort(np.concatenate(kind)) for kind in zip(*others, strict=True))
-        distances = np.unique(np.concatenate([[0], same[np.isfinite(same)], different[np.isfinite(different)]]))
-        thresholds = np.append((distances[:-1] + distances[1:]) / 2, distances[-1])
-        gains = np.searchsorted(same, thresholds, "right") - np.searchsorted(different, thresholds, "right")
-        best = thresholds[gains.argmax()]
+        others = [fold for other, fold in enumerate(folds) if other != number]
+        best = _best_threshold(*(np.concatenate(kind) for kind in zip(*others, strict=True)))
         accuracies.append((np.sum(genuine <= best) + np.sum(impostor > best)) / (len(genuine) + len(impostor)))
     return np.array(accuracies)
+
+
+def _best_threshold(genuine: np.ndarray, impostor: np.ndarray) -> float:
+    """The lowest that judges the most pairs rightly, halfway between two of their distances."""
+    distances = np.unique(np.concatenate([[0], genuine, impostor]))
+    distances = distances[np.isfinite(distances)]
+    thresholds = np.append((distances[:-1] + distances[1:]) / 2, distances[-1])
+    rightly_accepted = np.searchsorted(np.sort(genuine), thresholds, "right")
+    wrongly_accepted = np.searchsorted(np.sort(impostor), thresholds, "right")
+    return float(thresholds[np.argmax(rightly_accepted - wrongly_accepted)])

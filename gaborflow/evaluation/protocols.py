@@ -1,5 +1,6 @@
 """Ways to split a labelled set into a gallery and probes."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -7,8 +8,11 @@ import numpy as np
 
 from gaborflow.errors import InputError
 from gaborflow.labels import turns
+from gaborflow.recipe import FEWEST_PEOPLE
 
 MOST_WORK = 10**8  # splits times images
+STRANGER_SHARE = 0.25  # of the people, in an open-set split
+PAIR_FOLDS = 10
 _FORMS = "first:5, random:2x50, loo, kfold:5, open:5x10, splits:DIR, probe:DATA or pairs:FILE"
 _GRAMMAR = re.compile(
     r"(?P<kind>first|kfold|random|open):(?P<count>[1-9][0-9]{0,5})(?:x(?P<repeats>[1-9][0-9]{0,3}))?"
@@ -24,7 +28,8 @@ class Split:
     gallery: np.ndarray
     probes: np.ndarray
     same: np.ndarray | None = None  # for pairs, (P,)
-    lost: tuple[int, int] = (0, 0)  # pairs of different people, and of one, that lack a usable face
+    lost_same: int = 0  # pairs of one person that lack a usable face, and so are not among the probes
+    lost_different: int = 0
 
     def renumbered(self, numbers: np.ndarray) -> "Split":
         """The same split with row r called numbers[r], less the rows that are called −1."""
@@ -32,8 +37,9 @@ class Split:
         if self.same is None:
             return Split(gallery[gallery >= 0], np.sort(probes[probes >= 0]))
         whole = (probes >= 0).all(axis=1)
-        lost = np.bincount(self.same[~whole], minlength=2) + self.lost
-        return Split(gallery[gallery >= 0], probes[whole], self.same[whole], (int(lost[0]), int(lost[1])))
+        lost_same = self.lost_same + int(np.sum(~whole & self.same))
+        lost_different = self.lost_different + int(np.sum(~whole & ~self.same))
+        return Split(gallery[gallery >= 0], probes[whole], self.same[whole], lost_same, lost_different)
 
 
 @dataclass(frozen=True)
@@ -46,18 +52,24 @@ class Protocol:
     @classmethod
     def parse(cls, text: str) -> "Protocol":
         found = _GRAMMAR.fullmatch(text.strip())
-        kind = found and (found["kind"] or found["alone"] or found["named"]).lower()
-        if (
-            not found
-            or not kind
-            or (found["repeats"] and kind not in ("random", "open"))
-            or (kind, found["count"]) == ("kfold", "1")
-        ):
-            raise InputError(f"no protocol {text!r}; write {_FORMS}")
-        return cls(kind, int(found["count"] or 0), int(found["repeats"] or 1), found["path"] or "")
+        if found:
+            kind = (found["kind"] or found["alone"] or found["named"]).lower()
+            repeats_in_vain = found["repeats"] and kind not in ("random", "open")
+            one_fold = kind == "kfold" and found["count"] == "1"
+            if not (repeats_in_vain or one_fold):
+                return cls(kind, int(found["count"] or 0), int(found["repeats"] or 1), found["path"] or "")
+        raise InputError(f"no protocol {text!r}; write {_FORMS}")
+
+    @property
+    def is_random(self) -> bool:
+        """Whether its splits depend on a seed."""
+        return self.kind in ("random", "kfold", "open")
 
     def splits(self, people: np.ndarray, seed: int = 0) -> list[Split]:
-        """The splits of a protocol that needs no file. A person with too few images is only in the gallery."""
+        """The splits of a protocol that needs no file.
+
+        A person with too few images is only in the gallery, or under `open` only among the strangers.
+        """
         count = {"loo": len(people), "kfold": min(self.count, len(people))}.get(self.kind, self.repeats)
         if count * len(people) > MOST_WORK:
             raise InputError(
@@ -88,22 +100,29 @@ class Protocol:
         return splits
 
     def _open_split(self, people: np.ndarray, random: np.random.Generator) -> Split:
-        """A quarter of the people are strangers, as is everyone with too few images to be both enrolled and probed."""
+        """Everyone with too few images to be both enrolled and probed is a stranger, and others make up the share."""
         sizes = np.bincount(people)
-        able = random.permutation(np.flatnonzero(sizes > self.count))
-        known = able[: len(sizes) - -(-len(sizes) // 4)]
+        most_known = len(sizes) - math.ceil(STRANGER_SHARE * len(sizes))
+        known = random.permutation(np.flatnonzero(sizes > self.count))[:most_known]
         if len(known) < 2:
-            raise InputError(f"this protocol needs three people, and two with more than {self.count} image(s)")
+            raise InputError(
+                f"open:{self.count} needs three people, of whom two have more than {self.count} image(s): "
+                f"there are {len(sizes):,} people, and {np.sum(sizes > self.count):,} with so many"
+            )
         enrolled = np.isin(people, known) & (turns(people, random.permutation(len(people))) < self.count)
         return Split(np.flatnonzero(enrolled), np.flatnonzero(~enrolled))
 
 
-def pair_splits(people: np.ndarray, pairs: np.ndarray, same: np.ndarray, folds: int = 10) -> list[Split]:
+def pair_splits(people: np.ndarray, pairs: np.ndarray, same: np.ndarray, folds: int | None = None) -> list[Split]:
     """Cut (P, 2) pairs of images into consecutive folds, each fitted on the people who are in none of its pairs.
 
-    That is LFW's protocol. Where some fold has over half of the people, each is fitted on its unused images instead.
+    That is LFW's protocol. Where it would leave some fold under half of the people, or too few to learn from, every
+    fold is fitted on the images that its pairs do not use instead.
     """
-    parts = [part for part in np.array_split(np.arange(len(pairs)), folds) if len(part)]
-    apart = all(2 * len(np.unique(people[pairs[part]])) <= people.max() + 1 for part in parts)
-    groups = people if apart else np.arange(len(people))
+    if folds is None or folds < 2:  # a fold's threshold comes from the others
+        folds = PAIR_FOLDS
+    parts = np.array_split(np.arange(len(pairs)), min(folds, len(pairs)))
+    everyone = people.max() + 1
+    fewest_left = min(everyone - len(np.unique(people[pairs[part]])) for part in parts)
+    groups = people if fewest_left >= max(everyone / 2, FEWEST_PEOPLE) else np.arange(len(people))
     return [Split(np.flatnonzero(~np.isin(groups, groups[pairs[part]])), pairs[part], same[part]) for part in parts]

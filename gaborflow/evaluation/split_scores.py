@@ -41,6 +41,8 @@ def run_split(
     recipes: Sequence[Recipe], faces: Faces, split: Split, background: Faces | None = None, sketch: bool = False
 ) -> list[Trial]:
     """Score recipes that share their features. Each distinct PCA and projection is fitted once."""
+    if not len(split.probes):  # a fold of pairs that all lack a face
+        return [_of_pairs(split.probes, np.empty(0), np.empty(0, bool), np.empty((0, 0)))] * len(recipes)
     training = faces.select(split.gallery)
     fits = [_Fitted(fit.embedding, fit.gallery.on_one_core()) for fit in _fit_all(recipes, training, background)]
     task = partial(_score_batch, fits, faces.features.on(SERIAL), faces.people, split, sketch)
@@ -85,21 +87,18 @@ def _score_batch(
     values, trials = features.take(split.probes[span].ravel()), []
     for fit in fits:
         views = fit.embedding.views(values)
+        kept = views[0, : len(values) if sketch and span.start == 0 else 0].copy()
         if split.same is None:
-            kept = views[0, : len(values) if sketch and span.start == 0 else 0].copy()
             trials.append(_identify(views, fit.gallery, people, split, span, kept))
         else:
-            distance, same, nothing = (
-                fit.gallery.between(views[:, 0::2], views[:, 1::2]),
-                split.same[span],
-                np.empty(0, int),
-            )
-            trials.append(
-                Trial(
-                    split.probes[span], nothing, nothing, distance, distance[same], distance[~same], views[0, :0].copy()
-                )
-            )
+            distance = fit.gallery.between(views[:, 0::2], views[:, 1::2])
+            trials.append(_of_pairs(split.probes[span], distance, split.same[span], kept))
     return trials
+
+
+def _of_pairs(pairs: np.ndarray, distance: np.ndarray, same: np.ndarray, sketch: np.ndarray) -> Trial:
+    nothing = np.empty(0, int)
+    return Trial(pairs, nothing, nothing, distance, distance[same], distance[~same], sketch)
 
 
 def _identify(

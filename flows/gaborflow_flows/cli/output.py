@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from typing import TYPE_CHECKING, Any
 
-from gaborflow_flows.terminal import count, say, show_table, size
+from gaborflow_flows.terminal import plain, say, show_table, size
 
 if TYPE_CHECKING:
     from gaborflow_flows.operations.evaluate import EvaluateResult
@@ -56,19 +56,20 @@ def show_training(result: "TrainResult") -> None:
 
 
 def show_evaluation(result: "EvaluateResult") -> None:
-    from gaborflow_flows.operations.comparison import table_of
+    from rich.markup import escape
 
-    probes = count(result.probes, "pair" if result.results[0].rank1 is None else "probe")
-    say(
-        f"{count(result.images, 'image')} of {count(result.people, 'person', 'people')}; {result.protocol}: "
-        f"{probes} in {count(result.splits, 'split')}"
-    )
+    from gaborflow_flows.report.table import Table, notes_on
+
+    for summary in result.protocols:
+        say(summary.description)
     say()
-    show_table(*table_of(result.results))
-    if result.twins:
-        say(f"Probes that are copies of an image in their gallery, which flatters the scores: {result.twins:,}")
-    if result.strangers:
-        say(f"Probes of people outside their gallery, who count as strangers: {result.strangers:,}")
+    table, titles = Table.of(result.results), ["recipe"]
+    for column in table.columns:
+        above = f"{escape(plain(column.protocol))}\n" if table.groups else ""  # a protocol may name a file
+        titles.append(f">{above}{column.title}")
+    show_table(titles, ([recipe, *(cell.text for cell in cells)] for recipe, cells in table.rows.items()))
+    for note in notes_on(result.results):
+        say(note)
     show_faults(result.skipped, result.conflicts)
 
 

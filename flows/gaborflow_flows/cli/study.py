@@ -15,10 +15,16 @@ Recipes = Annotated[list[str] | None, Option(metavar="A,B", help="The recipes to
 Protocol = Annotated[
     list[str] | None,
     Option(
-        help="first:5, random:2x50, loo, kfold:5, open:5x10, splits:DIR, probe:DATA or pairs:FILE. [default: kfold:5]"
+        help="first:5, random:2x50, loo, kfold:5, open:5x10, splits:DIR, probe:DATA or pairs:FILE. "
+        "Repeatable. [default: kfold:5]"
     ),
 ]
 Sweeps = Annotated[list[str] | None, Option(metavar="KEY=A,B,C", help="Try each value of a setting. Repeatable.")]
+Seed = Annotated[int | None, Option(min=0, help="For the protocols random, kfold and open. [default: 0]")]
+Tables = Annotated[
+    list[str] | None, Option(metavar="FILE.csv|FILE.tex", help="Write the table as CSV or LaTeX. Repeatable.")
+]
+Figures = Annotated[str | None, Option(metavar="DIR", help="Write each figure into this folder, as SVG and as PDF.")]
 Sheet = Annotated[Path | None, Option(metavar="FILE.png", help="Draw the faces as the bank will see them.")]
 
 
@@ -33,9 +39,11 @@ def evaluate(
     sweep: Sweeps = None,
     detector: o.Detector = "auto",
     background: o.Background = None,
-    seed: Annotated[int, Option(min=0, help="For the random protocols.")] = 0,
+    seed: Seed = None,
     report: Annotated[str | None, Option(metavar="FILE.html", help="Write a self-contained report.")] = None,
     scores: Annotated[str | None, Option(metavar="FILE.csv", help="Write every probe's result.")] = None,
+    table: Tables = None,
+    figures: Figures = None,
     no_prefect: o.NoPrefect = False,
     as_json: o.Json = False,
 ) -> None:
@@ -43,14 +51,25 @@ def evaluate(
     from gaborflow_flows.jobs import EvaluateJob
     from gaborflow_flows.operations.evaluate import evaluate_recipes
 
-    protocols = protocol or ["kfold:5"]
-    if len(protocols) > 1:
-        raise InputError("give --protocol once: an evaluation has one protocol")
-    names = [name.strip() for group in recipe or ["default"] for name in group.split(",")]
-    what = {"data": read(data), "recipes": names, "overrides": overrides or (), "sweeps": sweep or ()}
-    what |= {"detector": detector, "background": background and read(data).for_background(background)}
+    first, *more = protocol or ["kfold:5"]
+    source = read(data)
     job = EvaluateJob.parse(
-        {**what, "protocol": protocols[0], "seed": seed, "report": report, "scores": scores, **place}
+        {
+            "data": source,
+            "recipes": [name.strip() for group in recipe or ["default"] for name in group.split(",")],
+            "protocol": first,
+            "more_protocols": more,
+            "overrides": overrides or (),
+            "sweeps": sweep or (),
+            "detector": detector,
+            "background": source.for_background(background) if background else None,
+            "seed": seed,
+            "report": report,
+            "scores": scores,
+            "tables": table or (),
+            "figures": figures,
+            **place,
+        }
     )
     job.check()
     result = evaluate_recipes(job) if no_prefect else through_prefect("evaluate", job)

@@ -1,134 +1,119 @@
-"""The report's charts and pictures, as data URLs."""
+"""An evaluation's figures: what each one shows, and what it leaves out."""
 
-import base64
-import io
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from gaborflow.evaluation.metrics import Roc
-from gaborflow_flows.operations.comparison import Scored
-from gaborflow_flows.report.mosaic import mosaic_png
+from gaborflow.evaluation.protocols import Protocol
+from gaborflow_flows.operations.comparison import Comparison, Scored
+from gaborflow_flows.report.drawing import MARKERS, Chart, Series, draw
+from gaborflow_flows.report.table import RecipeScore
+from gaborflow_flows.terminal import count
 
-CURVES = 12  # in one chart
-
-
-class Chart(NamedTuple):
-    """The legend is the page's own text, so that any script shows and nothing in a label is interpreted."""
-
-    title: str
-    picture: str
-    legend: list[tuple[str, str]]  # text and colour
+MOST_CURVES = len(MARKERS)
+MOST_PEOPLE = 10  # in the scatter plot
+RATES = np.geomspace(1e-4, 1, 201)
 
 
-def _data_url(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+def figure_files(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each figure's files. A name starts with the protocol's number and kind."""
+    for number, comparison in enumerate(comparisons, 1):
+        prefix = f"{number}-{Protocol.parse(comparison.protocol).kind}"
+        for chart in charts_of(comparison):
+            yield f"{prefix}-{chart.name}.svg", draw(chart, "svg")
+            yield f"{prefix}-{chart.name}.pdf", draw(chart, "pdf")
 
 
-def mosaic(planes: np.ndarray, columns: int, signed: bool = False) -> str:
-    return _data_url(mosaic_png(planes, columns, signed))
-
-
-def _colour(number: int) -> str:
-    return matplotlib.colors.to_hex(matplotlib.colormaps["tab20"](2 * number % 20 + number // 10 % 2))
-
-
-def _axes(**settings: Any) -> Axes:
-    axes = Figure(figsize=(5.4, 3.7), dpi=160, layout="constrained").subplots()
-    axes.set(**settings)
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
-    return axes
-
-
-def _chart(title: str, axes: Axes, names: Sequence[str]) -> Chart:
-    axes.figure.savefig(buffer := io.BytesIO(), format="png")  # type: ignore[union-attr]
-    return Chart(title, _data_url(buffer.getvalue()), [(name, _colour(n)) for n, name in enumerate(names)])
+def charts_of(comparison: Comparison) -> list[Chart]:
+    """Those that this protocol has."""
+    shown = _leading(comparison.scored)
+    curves = [] if comparison.pairs else [_cmc(shown, len(comparison.dataset.named[0]))]
+    if rocs := [_rates(each, each.roc) for each in shown if each.roc]:
+        curves.append(Chart("roc", "ROC", "false accepts, %", "true accepts, %", rocs, "rates"))
+    if named := [_rates(each, each.open_set) for each in shown if each.open_set]:
+        labels = "strangers given a name, %", "known probes given the right name, %"
+        curves.append(Chart("open-set", "Open set", *labels, named, "rates"))
+    names = {each.variant.name for each in shown}
+    left_out = [each.variant.name for each in comparison.scored if each.variant.name not in names]
+    charts = _sweeps(comparison) + [replace(chart, left_out=left_out) for chart in curves]
+    return charts if comparison.pairs else [*charts, _embedding(comparison)]
 
 
 def _leading(scored: Sequence[Scored]) -> list[Scored]:
-    """The best setting of each recipe, if there are too many curves to read."""
-    if len(scored) <= CURVES:
+    """If there are too many curves to read, the best recipes, each at its best setting."""
+    if len(scored) <= MOST_CURVES:
         return list(scored)
-    ranked = sorted(scored, key=lambda each: each.merit, reverse=True)
-    best = {each.variant.family: each for each in reversed(ranked)}.values()
-    return [each for each in scored if any(each is other for other in best)][:CURVES]
+    best: dict[str, Scored] = {}
+    for each in sorted(scored, key=lambda each: each.merit, reverse=True):
+        best.setdefault(each.variant.family, each)
+    return list(best.values())[:MOST_CURVES]
 
 
-def cmc(scored: Sequence[Scored], people: int) -> Chart:
-    axes, shown = _axes(xlabel="rank", ylabel="probes identified, %"), _leading(scored)
-    for n, each in enumerate(shown):
-        curve = each.score.cmc[:people]
-        axes.plot(range(1, len(curve) + 1), curve, ".-", color=_colour(n))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return _chart("Cumulative match", axes, [each.variant.name for each in shown])
+def _cmc(scored: Sequence[Scored], people: int) -> Chart:
+    depth = min(people, len(scored[0].score.cmc))
+    series = [Series(each.variant.name, range(1, depth + 1), each.score.cmc[:depth]) for each in scored]
+    return Chart("cmc", "Cumulative match", "rank", "probes identified, %", series, "ranks")
 
 
-def roc(scored: Sequence[Scored]) -> Chart:
-    return _trade_off(
-        "ROC", "false accepts, %", "true accepts, %", [(each.variant.name, each.roc) for each in _leading(scored)]
-    )
+def _rates(scored: Scored, curve: Roc) -> Series:
+    return Series(scored.variant.name, 100 * RATES, [100 * curve.true_accept(rate) for rate in RATES])
 
 
-def open_set(scored: Sequence[Scored]) -> Chart:
-    curves = [(each.variant.name, each.open_set) for each in _leading(scored)]
-    return _trade_off("Open set", "strangers given a name, %", "known faces given the right name, %", curves)
-
-
-def _trade_off(title: str, cost: str, gain: str, curves: Sequence[tuple[str, Roc | None]]) -> Chart:
-    axes, rates = _axes(xlabel=cost, ylabel=gain, xscale="log", xlim=(0.01, 100)), np.geomspace(1e-4, 1, 200)
-    for n, (_, curve) in enumerate(curves):
-        if curve:
-            axes.plot(100 * rates, [100 * curve.true_accept(rate) for rate in rates], color=_colour(n))
-    axes.xaxis.set_major_formatter("{x:g}")
-    return _chart(title, axes, [name for name, _ in curves])
-
-
-def sweeps(scored: Sequence[Scored]) -> list[Chart]:
+def _sweeps(comparison: Comparison) -> list[Chart]:
     """The score against each swept setting, with a line for each recipe and choice of the other settings."""
-    charts, ranked = [], scored[0].score.rank1 is not None
-    for axis, first in enumerate(scored[0].variant.swept):
-        lines = defaultdict(list)
-        for each in scored:
-            family, swept, _ = each.variant
-            lines[" ".join([family, *swept[:axis], *swept[axis + 1 :]])].append(
-                (swept[axis].partition("=")[2], each.score)
-            )
-        key, names = first.partition("=")[0], list(lines)[:CURVES]
-        axes = _axes(xlabel=key, ylabel="rank-1, % (± sd)" if ranked else "EER, %")
-        for n, name in enumerate(names):
-            values, scores = zip(*lines[name], strict=True)
-            positions = (
-                [float(value) for value in values]
-                if all(value.replace(".", "", 1).isdecimal() for value in values)
-                else values
-            )
-            heights = [score.rank1 if ranked else score.eer or 0 for score in scores]
-            axes.errorbar(
-                positions,
-                heights,
-                [score.rank1_std or 0 for score in scores],
-                fmt=".-",
-                elinewidth=0.6,
-                color=_colour(n),
-            )
-        charts.append(_chart(f"{'Accuracy' if ranked else 'Error'} against {key}", axes, names))
+    charts = []
+    for axis, setting in enumerate(comparison.scored[0].variant.swept):
+        lines: dict[str, dict[str, RecipeScore]] = defaultdict(dict)
+        for each in comparison.scored:
+            others = list(each.variant.swept)
+            value = others.pop(axis).partition("=")[2]
+            lines[" ".join([each.variant.family, *others])][value] = each.score
+        key, names = setting.partition("=")[0], list(lines)
+        measure = "pairs right, %" if comparison.pairs else "rank-1, %"
+        series = [_swept(name, lines[name]) for name in names[:MOST_CURVES]]
+        chart = Chart(f"sweep-{key}", f"Accuracy against {key}", key, measure, series, left_out=names[MOST_CURVES:])
+        if comparison.best.score.varies:
+            spread = "standard error" if comparison.pairs else "standard deviation between splits"
+            chart = replace(chart, caption=f"The bars reach one {spread} each way.")
+        charts.append(chart)
     return charts
 
 
-def embedding(points: np.ndarray, people: np.ndarray, labels: Sequence[str]) -> Chart:
-    """The probes of the ten people with the most, on the two principal axes of their embedding."""
-    chosen = np.argsort(-np.bincount(people), kind="stable")[: min(10, len(np.unique(people)))]
-    points, people = points[np.isin(people, chosen)], people[np.isin(people, chosen)]
+def _swept(name: str, scores: dict[str, RecipeScore]) -> Series:
+    """Numbers are put in order, and other values stay as they were given."""
+    positions: Sequence[float | str]
+    try:
+        values = sorted(scores, key=float)
+        positions = [float(value) for value in values]
+    except ValueError:
+        positions = values = list(scores)
+    ordered = [scores[value] for value in values]
+    heights = [score.rank1 if score.accuracy is None else score.accuracy for score in ordered]
+    spreads = [score.rank1_std if score.accuracy is None else score.accuracy_sem for score in ordered]
+    if others := max(score.other_dimensions for score in ordered):  # the axis alone would overstate what few can do
+        name += f" (with {count(others, 'other dimension')})"
+    return Series(name, positions, heights, spreads if ordered[0].varies else None)
+
+
+def _embedding(comparison: Comparison) -> Chart:
+    """The first split's probes of the people with the most, on the two principal axes of their embedding."""
+    (labels, everyone), trial = comparison.dataset.named, comparison.best.trials[0]
+    people = everyone[trial.probes[: len(trial.sketch)]]
+    sizes = np.bincount(people)
+    chosen = np.argsort(-sizes, kind="stable")[: min(MOST_PEOPLE, np.count_nonzero(sizes))]
+    shown = np.isin(people, chosen)
+    points, people = trial.sketch[shown], people[shown]
     u, s, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
-    plane = np.pad(u[:, :2] * s[:2], ((0, 0), (0, 1)))
-    axes = _axes(xticks=[], yticks=[], xlabel="first principal axis", ylabel="second principal axis")
-    for n, person in enumerate(chosen):
-        axes.scatter(plane[people == person, 0], plane[people == person, 1], s=18, color=_colour(n))
-    return _chart("The embedding in two dimensions", axes, [labels[person] for person in chosen])
+    plane = np.pad(u[:, :2] * s[:2], ((0, 0), (0, 1)))  # an embedding may have one dimension only
+    series = [Series(labels[person], plane[people == person, 0], plane[people == person, 1]) for person in chosen]
+    caption = (
+        f"{len(points):,} of the first split's {count(len(trial.probes), 'probe')}, under "
+        f"{comparison.best.variant.name}: those of {len(chosen):,} of the {len(labels):,} people, who have the most"
+    )
+    caption += f" in a sample of {len(trial.sketch):,}." if len(trial.sketch) < len(trial.probes) else "."
+    left_out = [labels[person] for person in np.setdiff1d(np.arange(len(labels)), chosen)]
+    axes = "first principal axis", "second principal axis"
+    return Chart("embedding", "The embedding in two dimensions", *axes, series, "scatter", caption, left_out)

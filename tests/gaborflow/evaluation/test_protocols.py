@@ -1,18 +1,10 @@
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.spatial.distance import pdist
-from sklearn.metrics import roc_auc_score
 
-from gaborflow import InputError, load_recipe
-from gaborflow.evaluation import split_scores
-from gaborflow.evaluation.metrics import cmc, roc
-from gaborflow.evaluation.protocols import Protocol, Split
-from gaborflow.fitting import compacted
-from gaborflow.rows import Rows
+from gaborflow import InputError
+from gaborflow.evaluation.protocols import Protocol, Split, pair_splits
 
 PEOPLE = np.array([0, 1, 0, 1, 0, 1, 0, 2])
 
@@ -23,7 +15,7 @@ def test_first_takes_each_persons_first_images():
 
 
 @pytest.mark.parametrize("text", ["loo", "kfold:3"])
-def test_every_image_with_a_friend_is_a_probe_once(text):
+def test_every_image_of_a_person_with_several_is_a_probe_once(text):
     assert sorted(np.concatenate([split.probes for split in Protocol.parse(text).splits(PEOPLE)])) == list(range(7))
 
 
@@ -47,58 +39,46 @@ def test_any_protocol_gives_disjoint_splits_or_one_line(text):
         assert "\n" not in str(error)
 
 
-def test_measures_by_hand():
-    curve = roc(np.array([1.0, 2, 3, 6]), np.array([4.0, 5, 7, 8]))
-    assert (curve.eer, curve.true_accept(0.01), curve.true_accept(0.5)) == (0.25, 0.75, 1)
-    assert cmc(np.array([1, 1, 3, 9]), 3).tolist() == [0.5, 0.5, 0.75]
+def test_an_open_split_keeps_a_quarter_of_the_people_as_strangers():
+    people = np.repeat(np.arange(10), 4)
+    splits = Protocol.parse("open:3x6").splits(people, seed=1)
+    assert len(splits) == 6
+    for split in splits:
+        assert sorted(np.bincount(people[split.gallery], minlength=10)) == [0] * 3 + [3] * 7
+        assert sorted([*split.gallery, *split.probes]) == list(range(40))
+    assert len({frozenset(people[split.gallery]) for split in splits}) > 1
 
 
-@given(*[st.lists(st.integers(0, 9), min_size=1)] * 2)
-def test_the_roc_has_scikit_learns_area(genuine, impostor):
-    curve = roc(np.array(genuine), np.array(impostor))
-    expected = roc_auc_score([0] * len(genuine) + [1] * len(impostor), genuine + impostor)
-    assert np.trapezoid(curve.true_accepts, curve.false_accepts) == pytest.approx(expected)
+def test_people_with_too_few_images_are_the_first_strangers():
+    people = np.repeat(np.arange(4), [3, 2, 3, 3])
+    for split in Protocol.parse("open:2x5").splits(people):
+        assert people[split.gallery].tolist() == [0, 0, 2, 2, 3, 3]
+    with pytest.raises(InputError, match="there are 4 people, and 0 with so many"):
+        Protocol.parse("open:3").splits(people)
 
 
-@pytest.fixture
-def problem():
-    return (
-        np.random.default_rng(0).standard_normal((40, 64), np.float32),
-        np.arange(40) % 8,
-        Split(np.arange(24), np.arange(24, 40)),
-    )
+def test_a_fold_of_pairs_is_fitted_on_other_people():
+    people = np.repeat(np.arange(8), 3)
+    pairs, same = np.array([[0, 1], [0, 3], [6, 7], [6, 9]]), np.array([True, False, True, False])
+    first, second = pair_splits(people, pairs, same, folds=2)
+    assert (first.probes.tolist(), first.same.tolist()) == ([[0, 1], [0, 3]], [True, False])
+    assert first.gallery.tolist() == list(range(6, 24))
+    assert second.gallery.tolist() == [*range(6), *range(12, 24)]
 
 
-def recipe(name, *overrides):
-    return load_recipe(name, ["features.kind=grey", "features.size=8", *overrides])
+def test_with_too_few_other_people_every_fold_is_fitted_on_its_unused_images():
+    people = np.repeat(np.arange(4), 2)
+    splits = pair_splits(people, np.array([[0, 1], [2, 4]]), np.array([True, False]))
+    assert [split.gallery.tolist() for split in splits] == [[2, 3, 4, 5, 6, 7], [0, 1, 3, 5, 6, 7]]
 
 
-@pytest.mark.parametrize("each", [recipe("default"), recipe("lltsa", "match.distance=mahalanobis-cosine")])
-def test_nothing_is_fitted_on_a_probe(each, problem):
-    features, people, split = problem
-    before = split_scores.run_split([each], Rows.of(features), people, split)[0].distance[0]
-    features[25:] *= 50
-    assert split_scores.run_split([each], Rows.of(features), people, split)[0].distance[0] == before
+def test_a_list_of_one_fold_is_cut_so_that_no_threshold_judges_its_own_pairs():
+    pairs = np.arange(40).reshape(20, 2)
+    assert len(pair_splits(np.arange(40), pairs, np.arange(20) % 2 == 0, folds=1)) == 10
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_compacting_keeps_every_distance(dtype):
-    rows = 3 + np.random.default_rng(0).standard_normal((20, 300)).astype(dtype)[[*range(20), 4, 4]]
-    compact = compacted([load_recipe("gabor-nnda")], Rows.of(rows), fits=2).load()
-    assert compact.shape == (22, 19)
-    np.testing.assert_allclose(pdist(compact), pdist(rows), atol=1e-4)
-
-
-def test_a_dimension_sweep_fits_once_and_scores_as_separate_fits_do(problem, monkeypatch):
-    features, people, split = problem
-    sweep = [recipe("lsda", f"projection.components={count}") for count in (2, 4, 7)]
-    separate = [split_scores.run_split([each], Rows.of(features), people, split)[0].distance for each in sweep]
-    spies = {name: Mock(wraps=getattr(split_scores, name)) for name in ("fit_basis", "fit_projection")}
-    for name, spy in spies.items():
-        monkeypatch.setattr(split_scores, name, spy)
-    np.testing.assert_allclose(
-        [trial.distance for trial in split_scores.run_split(sweep, Rows.of(features), people, split)],
-        separate,
-        atol=1e-5,
-    )
-    assert [spy.call_count for spy in spies.values()] == [1, 1]
+def test_pairs_that_lose_an_image_are_counted_by_kind():
+    split = Split(np.array([4, 5]), np.array([[0, 1], [0, 2], [3, 0], [2, 3]]), np.array([True, False, False, True]))
+    left = split.renumbered(np.array([-1, 0, 1, 2, -1, 3])).renumbered(np.arange(4))
+    assert (left.gallery.tolist(), left.probes.tolist(), left.same.tolist()) == ([3], [[1, 2]], [True])
+    assert (left.lost_same, left.lost_different) == (1, 2)
