@@ -58,7 +58,7 @@ def draw(chart: Chart, form: Format) -> bytes:
         axes = figure.subplots()
         handles = [_plot(axes, chart, number, series, form) for number, series in enumerate(chart.series)]
         _dress(axes, chart)
-        _legend(axes, handles, [_shown(series.name, form) for series in chart.series])
+        _legend(axes, handles, [_shown(series.name, form) for series in chart.series], len(chart.left_out))
         undated = {"Date": None} if form == "svg" else {"CreationDate": None}
         figure.savefig(buffer := io.BytesIO(), format=form, bbox_inches="tight", metadata=undated)
     return buffer.getvalue()
@@ -97,12 +97,13 @@ def _dress(axes: Axes, chart: Chart) -> None:
         axes.set(xticks=[], yticks=[])
 
 
-def _legend(axes: Axes, handles: Sequence[Artist], names: Sequence[str]) -> None:
+def _legend(axes: Axes, handles: Sequence[Artist], names: Sequence[str], left_out: int) -> None:
     """Under the axes, where it hides nothing. The names go in afterwards: one that starts with _ would be dropped."""
     columns = max(1, min(4, LEGEND_WIDTH // (max(map(len, names)) + 6)))
     legend = axes.legend(
         handles,
         [""] * len(names),
+        title=f"{len(names):,} of {len(names) + left_out:,} are shown" if left_out else None,
         loc="upper center",
         bbox_to_anchor=(0.5, -0.16),
         ncols=columns,

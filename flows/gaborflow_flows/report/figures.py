@@ -111,9 +111,11 @@ def _embedding(comparison: Comparison) -> Chart:
     series = [Series(labels[person], plane[people == person, 0], plane[people == person, 1]) for person in chosen]
     caption = (
         f"{len(points):,} of the first split's {count(len(trial.probes), 'probe')}, under "
-        f"{comparison.best.variant.name}: those of {len(chosen):,} of the {len(labels):,} people, who have the most"
+        f"{comparison.best.variant.name}."
     )
-    caption += f" in a sample of {len(trial.sketch):,}." if len(trial.sketch) < len(trial.probes) else "."
+    if len(chosen) < len(labels):
+        sample = f" in a sample of {len(trial.sketch):,}" if len(trial.sketch) < len(trial.probes) else ""
+        caption += f" It shows the {count(len(chosen), 'person', 'people')} with the most probes{sample}."
     left_out = [labels[person] for person in np.setdiff1d(np.arange(len(labels)), chosen)]
     axes = "first principal axis", "second principal axis"
     return Chart("embedding", "The embedding in two dimensions", *axes, series, "scatter", caption, left_out)

@@ -184,9 +184,10 @@ def test_photographs_are_aligned_unless_the_detector_is_none(cli, data, tmp_path
     )
 
 
-def test_a_sweep_says_when_the_embedding_is_wider_than_the_projection(cli, faces):
+def test_a_sweep_says_when_the_embedding_is_wider_than_the_projection(cli, faces, tmp_path):
     options = ("--protocol", "first:3", "--sweep", "projection.components=2,3", *SMALL)
-    assert "Set match.profile=0" in cli.run("evaluate", faces, *options).out
+    assert "Set match.profile=0" in cli.run("evaluate", faces, *options, "--figures", "figures").out
+    assert "other dimensions)" in (tmp_path / "figures/1-first-sweep-projection.components.svg").read_text()
     alone = cli("evaluate", faces, *options, "--set", "match.profile=0")["results"]
     assert [score["dimensions"] for score in alone] == [2, 3]
 

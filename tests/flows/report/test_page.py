@@ -58,6 +58,7 @@ def test_the_report_says_how_to_repeat_it_and_whom_it_leaves_out(cli, tmp_path, 
     assert "components = 5" in page.text_content("#settings")
     assert cli(*shlex.split(page.inner_text("#command"))[1:])["results"] == result["results"]
 
+    assert "10 of 12 are shown" in (tmp_path / "figures/1-random-embedding.svg").read_text()
     names = ["1-random-cmc", "1-random-roc", "1-random-embedding"]
     names += ["2-open-cmc", "2-open-roc", "2-open-open-set", "2-open-embedding"]
     saved = {path.name for path in (tmp_path / "figures").iterdir()}
