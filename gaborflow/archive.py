@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib import format as npy
 
-from gaborflow.errors import DamageError
+from gaborflow.errors import DamageError, InputError
 from gaborflow.maps import MAPS, Chain
 from gaborflow.rows import Rows
 
@@ -101,6 +101,20 @@ def unpack(prefix: str, kind: type[T], arrays: Arrays) -> T:
 
 def unpack_optional(prefix: str, kind: type[T], arrays: Arrays) -> T | None:
     return unpack(prefix, kind, arrays) if _children(prefix, arrays) else None
+
+
+def check_storable(fitted: object, maker: str) -> None:
+    """Refuse a map that a file could not give back without running its maker's code."""
+    if type(fitted) not in _MAP_NAMES:
+        raise InputError(
+            f"{maker} fits a {type(fitted).__name__}, which a model file cannot hold: "
+            "return one of the maps in gaborflow.maps, such as Linear or a Chain of them"
+        )
+    for field in fields(fitted):  # type: ignore[arg-type]
+        value = getattr(fitted, field.name)
+        for part in value if isinstance(value, tuple) else [value]:
+            if np.asarray(part).dtype.kind not in "biuf":
+                check_storable(part, maker)
 
 
 def pack_chain(chain: Chain) -> dict[str, np.ndarray]:

@@ -106,20 +106,24 @@ class Fit:
 
     @cached_property
     def registration(self) -> Chain:
+        """The maps from features to what PCA reads, which is every view but an outside one."""
+        views = self.recipe.stored_views
+        inside = Chain((Columns(views.bounds[[0, -1]]),) if views.outside else ())
         if not self.recipe.registration:
-            return Chain()
-        mean, views = self.pca_features.mean(), self.recipe.stored_views
+            return inside
+        mean = self.pca_features.mean()[: views.bounds[-1]]
         if (mirror := self.recipe.permutation) is not None:  # then mirroring a face mirrors the result
             mean = (mean + mean[mirror]) / 2
         parts = zip(views.kinds, np.split(mean.astype(np.float32), views.bounds[1:-1]), strict=True)
         maps = tuple(Registration(template.reshape(-1, *kind.shape[-2:])) for kind, template in parts)
-        return Chain(maps if len(maps) == 1 else (Joined(views.bounds, maps),))
+        return inside + Chain(maps if len(maps) == 1 else (Joined(views.bounds, maps),))
 
     def fit_basis(self, moments: MomentSource | None = None) -> Chain:
         """`moments` may supply the covariance's sums from a cache."""
         if not self.reduces:
             return Chain()
-        registered = self.pca_features.lazily(self.registration, self.pca_features.width)
+        left_out = self.recipe.outside.width if self.recipe.outside else 0
+        registered = self.pca_features.lazily(self.registration, self.pca_features.width - left_out)
         return self.registration + Chain(
             (fit_pca(registered, self.recipe.pca.components, self.recipe.permutation, moments),)
         )
@@ -166,13 +170,22 @@ class Fit:
         """The maps from features to what the gallery compares."""
         if not self.learns:
             main = self.recipe.features
+            if not main.has_grid:
+                return Chain((Columns(np.array([0, main.width])),))
             template = self._teachers.features.mean()[: main.width].astype(np.float32).reshape(-1, *main.shape[-2:])
             return Chain((Columns(np.array([0, main.width])), Detail(template)))
         embedding = self._with_remainder or (self.basis + self._finish).fused()
         if self._profile:
             profile, weight = self._profile
-            return Chain((Blend((embedding, profile), np.array([1, weight], np.float32) / (1 + weight)),))
-        return embedding
+            embedding = _blended(embedding, profile, weight)
+        return _blended(embedding, self._outside(), self.recipe.match.outside) if self.recipe.outside else embedding
+
+    def _outside(self) -> Chain:
+        """The outside view, centred on the faces at hand."""
+        views = self.recipe.stored_views
+        columns = Columns(np.array([views.bounds[-1], views.width]))
+        mean = columns(self.pca_features.mean()[None])[0].astype(np.float32)
+        return Chain((columns, Standardise(mean, np.ones_like(mean))))
 
     @cached_property
     def _with_remainder(self) -> Chain | None:
@@ -204,7 +217,7 @@ class Fit:
 
     @cached_property
     def gallery(self) -> Gallery:
-        if not self.learns or self._with_remainder or self._profile:
+        if not self.learns or self._with_remainder or self._profile or self.recipe.outside:
             rows = self.faces.features.apply(self.embedding)
         else:
             rows = self.reduced.apply(self._finish) if self._finish.maps else self.reduced
@@ -243,6 +256,11 @@ def _project(method: Method, basis: Chain, rows: Rows, people: np.ndarray) -> Li
     return method.fit(rows, people)  # type: ignore[return-value]
 
 
+def _blended(main: Chain, other: Chain, weight: float) -> Chain:
+    """The embedding whose cosine is the mean of these two's, where the main one's weight is 1."""
+    return Chain((Blend((main, other), np.array([1, weight], np.float32) / (1 + weight)),))
+
+
 def _separation(rows: np.ndarray, people: np.ndarray) -> float:
     """From 0 to 1: the square of the share of faces whose own person is nearer than all but a hundredth of others."""
     centred = unit(rows - rows.mean(axis=0))
@@ -264,7 +282,8 @@ def compacted(recipes: Sequence[Recipe], features: Rows, fits: int) -> Rows:
     PCA cannot tell the difference, so this suits recipes that begin with it and take no other view of a probe.
     """
     plain = all(
-        recipe.reduces and not (recipe.mirror or recipe.registration or recipe.normalises) for recipe in recipes
+        recipe.reduces and not (recipe.mirror or recipe.registration or recipe.normalises or recipe.outside)
+        for recipe in recipes
     )
     if fits < 2 or 2 * len(features) > features.width or not plain:
         return features

@@ -8,21 +8,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaborflow.errors import InputError
+from gaborflow.errors import DamageError, InputError
 from gaborflow.faces.decoding import OpenPicture, Picture, as_pictures
 from gaborflow.faces.detection import Box, Detection
 from gaborflow.faces.finder import NO_FACE, FaceFinder
 from gaborflow.faces.framing import Eyes
-from gaborflow.features.kinds import FEATURES
-from gaborflow.features.views import Frames, Views
+from gaborflow.features import outside
+from gaborflow.features.kinds import Features
+from gaborflow.features.views import Frames, Views, kind_of
 from gaborflow.labels import canonical
 from gaborflow.maps import Chain
 from gaborflow.numerics.engine import Threads, spans
+from gaborflow.search.distances import unit
 from gaborflow.search.gallery import Gallery, Images
 from gaborflow.search.norms import CLEARLY_ODD, NOT_A_CROP, ODD, UNLIKE, Norms, both_odd, reason_for
 from gaborflow.search.thresholds import Calibration, HoldOut
 
 PROBE_BATCH = 512
+NO_BOX = (-1, -1, -1, -1)
 STRANGER = "a stranger"
 UNDECIDED = "undecided"
 HUB = 0.7  # without a cohort, a match must be nearer than this share of its image's distance from the mean face
@@ -53,6 +56,14 @@ class Verdict(NamedTuple):
     reason: str | None = None  # why not
 
 
+class Embedded(NamedTuple):
+    """Faces as the model compares them, a row for each."""
+
+    embeddings: np.ndarray  # (N, k) float32, of unit length where the model's distance is a cosine
+    pictures: np.ndarray  # (N,) which of the pictures each is in
+    boxes: np.ndarray  # (N, 4) x, y, width and height, or NO_BOX for a crop
+
+
 class Sighting(NamedTuple):
     """One face in a picture, as the model takes it in."""
 
@@ -69,17 +80,26 @@ class Model:
     finder: FaceFinder | None
     embedding: Chain
     gallery: Gallery
-    calibration: Calibration | None  # None, like `norms`, only in some models of format 1
-    norms: Norms | None
+    calibration: Calibration | None  # None only in some models of format 1
+    norms: Norms | None  # None in format 1, and for features that are no grid
     hold_out: HoldOut | None
     provenance: Mapping[str, Any]
 
     @classmethod
-    def load(cls, path: str | PathLike[str], name: str | None = None) -> "Model":
-        """Open a model file, after checking its checksums. The gallery stays memory-mapped."""
+    def load(cls, path: str | PathLike[str], name: str | None = None, *, allow: str | Iterable[str] = ()) -> "Model":
+        """Open a model file, after checking its checksums. The gallery stays memory-mapped.
+
+        `allow` names the outside feature kinds, as module:Class, that may be imported for it.
+        """
         from gaborflow.model_file import load
 
-        return load(path, name or str(path))
+        outside.allow(allow)
+        return load(path, name or str(path)).ready()
+
+    def ready(self) -> "Model":
+        """Itself, if it can take in pictures. One with an outside feature kind cannot until that is allowed."""
+        _ = self.views
+        return self
 
     def save(self, path: str | PathLike[str]) -> None:
         from gaborflow.model_file import save
@@ -93,10 +113,16 @@ class Model:
     def labels(self) -> tuple[str, ...]:
         return self.gallery.labels
 
+    @property
+    def imports(self) -> list[str]:
+        """The outside feature kinds that it needs. An outside method is needed only to fit."""
+        tables = filter(None, [self.recipe["features"], self.recipe.get("outside")])
+        return [table["kind"] for table in tables if outside.is_outside(table["kind"])]
+
     @cached_property
     def views(self) -> Views:
-        features = self.recipe["features"]
-        return Views.of(FEATURES[features["kind"]].parse(features), self.recipe["views"])
+        added = self.recipe.get("outside")
+        return Views.of(_as_fitted(self.recipe["features"]), self.recipe["views"], _as_fitted(added) if added else None)
 
     @cached_property
     def threshold(self) -> float | None:
@@ -126,6 +152,25 @@ class Model:
             for (number, _, _), found in zip(pictures, answers, strict=True)
             for each in found
         ]
+
+    def embed(self, images: Picture | Iterable[Picture], eyes: Sequence[Eyes] | None = None) -> Embedded:
+        """A row for each face in one picture or many. A photograph with no face has none."""
+        pictures, engine = self._with_eyes(as_pictures(images), eyes), Threads()
+        batches = [pictures[span] for span in probe_batches(len(pictures), engine.slots)] or [[]]
+        return Embedded(*map(np.concatenate, zip(*engine.map(self._embed_batch, batches), strict=True)))
+
+    def _embed_batch(self, pictures: list[tuple[int, Picture, Eyes | None]]) -> Embedded:
+        return self.embed_seen({each[0]: self._look_at(*each) for each in pictures})
+
+    def embed_seen(self, pictures: Mapping[int, Sequence[Sighting]]) -> Embedded:
+        """The rows for the faces of these numbered pictures."""
+        faces = [face for seen in pictures.values() for face in seen]
+        rows = self.embedding(self.features_of(faces)) if faces else np.empty((0, self.gallery.rows.width))
+        return Embedded(
+            (unit(rows) if self.gallery.metric == "cosine" else rows).astype(np.float32),
+            np.array([number for number, seen in pictures.items() for _ in seen], np.int64),
+            np.array([face.box or NO_BOX for face in faces], np.int64).reshape(-1, 4),
+        )
 
     def verify(self, first: Picture, second: Picture, eyes: Sequence[Eyes] | None = None) -> Verdict:
         """Decide whether two pictures' most prominent faces are one person, who need not be in the gallery."""
@@ -254,6 +299,19 @@ class Model:
         """A copy whose gallery lacks these images, and anyone who has no other."""
         stays = ~np.isin(self.gallery.images.keys, np.array(list(keys), "S"))
         return replace(self, gallery=self.gallery.keeping(np.flatnonzero(stays)))
+
+
+def _as_fitted(table: Mapping[str, Any]) -> Features:
+    """The feature kind with these settings, if it still gives what it gave the gallery."""
+    try:
+        kind = kind_of(table)
+        if isinstance(kind, outside.Outside) and not kind.fingerprint.responds_as(
+            outside.Fingerprint(**table[outside.FINGERPRINT])
+        ):
+            raise InputError(f"{kind.kind} gives other values than it was trained with: restore it, or train again")
+    except InputError as error:  # which is no fault of any picture
+        raise DamageError(f"the model's features cannot be computed: {error}") from None
+    return kind
 
 
 def probe_batches(count: int, slots: int) -> list[slice]:

@@ -17,6 +17,7 @@ from gaborflow.archive import (
 )
 from gaborflow.errors import DamageError, InputError
 from gaborflow.faces.finder import FaceFinder
+from gaborflow.features.outside import is_allowed
 from gaborflow.model import Model
 from gaborflow.rows import Rows
 from gaborflow.search.cohort import Centres, Cohort
@@ -25,6 +26,7 @@ from gaborflow.search.norms import Norms
 from gaborflow.search.thresholds import Calibration, HoldOut
 
 MODEL_FORMAT = 2
+DTYPES = ("float32", "float64", "int8", "int32", "int64", "uint8", "uint64", "bool")
 
 
 def save(model: Model, file: str | PathLike[str]) -> None:
@@ -56,6 +58,7 @@ def save(model: Model, file: str | PathLike[str]) -> None:
 
 
 def load(file: str | PathLike[str], name: str) -> Model:
+    """A model whose outside feature kinds are not allowed is opened too. It cannot take in pictures."""
     if not path.isfile(file):
         hint = ": for a workspace's model, use gaborflow_storage.open_model" if path.isdir(file) else ""
         raise InputError(f"there is no model file at {name}{hint}")
@@ -67,10 +70,15 @@ def load(file: str | PathLike[str], name: str) -> Model:
             )
         if meta["format"] == 1:
             meta, arrays = _from_format_1(meta, arrays)
-        return _checked(_model(meta, arrays))
-    except InputError:
+        # A checksum shows only that the file is as it was written, and the compiled code trusts types and sizes.
+        _check_arrays(arrays)
+        model = _model(meta, arrays)
+        _check_gallery(model.gallery)
+        _check_parts_agree(model)
+        return model
+    except (InputError, DamageError, MemoryError):
         raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except Exception as error:  # a wrong field can surface anywhere in NumPy, Numba or pydantic
         raise DamageError(f"{name} is not a whole gaborflow model ({type(error).__name__}: {error})") from None
 
 
@@ -98,21 +106,62 @@ def _model(meta: dict[str, Any], arrays: Arrays) -> Model:
     )
 
 
-def _checked(model: Model) -> Model:
-    """The compiled searches trust these sizes."""
-    gallery = model.gallery
-    columns = (gallery.people, *vars(gallery.images).values())
-    if any(column.shape != (len(gallery),) for column in columns) or not 0 <= gallery.fitted <= len(gallery):
-        raise ValueError("the gallery's columns differ in length")
-    if np.bincount(gallery.people).nonzero()[0].tolist() != list(range(len(gallery.labels))):
+def _check_arrays(arrays: Arrays) -> None:
+    for name, array in arrays.items():
+        if not (array.dtype in DTYPES or array.dtype.kind == "S"):
+            raise ValueError(f"{name} holds {array.dtype}")
+        if array.dtype.kind == "f" and np.isnan(array.min(initial=0)):
+            raise ValueError(f"{name} holds NaN")
+        if name.endswith("/permutation") and not np.array_equal(array[array], np.arange(len(array))):
+            raise ValueError(f"{name} is not a mirroring")
+
+
+def _check_gallery(gallery: Gallery) -> None:
+    images, count, people, width = gallery.images, len(gallery), len(gallery.labels), gallery.rows.width
+    _expect("the gallery", gallery.rows.load(), "f", count, width)
+    _expect("the gallery's people", gallery.people, "i", count)
+    _expect("the images' keys", images.keys, "S", count)
+    _expect("the images' names", images.names, "S", count)
+    _expect("the images' oddness", images.oddness, "f", count)
+    if not np.array_equal(np.unique(gallery.people), np.arange(people)):
         raise ValueError("the labels are not those of the gallery's people")
     if gallery.metric not in ("l1", "l2", "cosine") or not all(isinstance(label, str) for label in gallery.labels):
         raise ValueError("the distance or a label is of the wrong kind")
-    if model.embedding(np.zeros((1, model.views.width), np.float32)).shape[1] != gallery.rows.width:
-        raise ValueError("the embedding does not fit the gallery")
-    if model.threshold is not None and not model.threshold > 0:
+    if not (isinstance(gallery.fitted, int) and 0 <= gallery.fitted <= count):
+        raise ValueError("more images were fitted than the gallery has")
+    if cohort := gallery.cohort:
+        _expect("the cohort", cohort.members, "f", len(cohort.people), width)
+        _expect("the cohort's people", cohort.people, "i", len(cohort.members))
+    if centres := gallery.centres:
+        _expect("the people's centres", centres.rows.load(), "f", people, width)
+        _expect("the people's levels", centres.levels, "f", people)
+        if not (centres.levels > 0).all():
+            raise ValueError("a person's level is not positive")
+
+
+def _check_parts_agree(model: Model) -> None:
+    if not all(threshold is None or threshold > 0 for threshold in (model.threshold, model.pair_threshold)):
         raise ValueError("the threshold is not a distance")
-    return model
+    if model.finder and model.finder.template.dtype != np.float32:
+        raise ValueError(f"the mean face holds {model.finder.template.dtype}")
+    if tested := model.hold_out:
+        for column, kind in ((tested.keys, "S"), (tested.nearest, "b"), (tested.named, "b")):
+            _expect("the hold-out", column, kind, len(tested.keys))
+    if not all(map(is_allowed, model.imports)):
+        return
+    features = np.linspace(0, 1, 2 * model.views.width, dtype=np.float32).reshape(2, -1)
+    for embedded in model.embedding.views(features):
+        _expect("the embedding", embedded, "f", 2, model.gallery.rows.width)
+        if not np.isfinite(np.square(embedded).sum()):
+            raise ValueError("the embedding is not finite")
+    if norms := model.norms:
+        for measures in (norms.usual, norms.low, norms.high, norms.departures(features)[0]):
+            _expect("the usual faces' measures", measures, "f", len(norms.usual))
+
+
+def _expect(what: str, array: np.ndarray, kind: str, *shape: int) -> None:
+    if array.dtype.kind != kind or array.shape != shape:
+        raise ValueError(f"{what}: {array.dtype} {array.shape} is the wrong type or shape")
 
 
 def _from_format_1(meta: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:

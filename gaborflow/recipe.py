@@ -6,23 +6,64 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
-from gaborflow.errors import InputError
+from gaborflow.archive import check_storable
+from gaborflow.errors import GaborflowError, InputError
 from gaborflow.features.kinds import FEATURES, Features, Size
-from gaborflow.features.views import Views
+from gaborflow.features.outside import FINGERPRINT, Outside, allow, is_outside
+from gaborflow.features.views import OutsideKind, Views
+from gaborflow.maps import Map
 from gaborflow.methods import METHODS, Method
+from gaborflow.rows import Rows
 from gaborflow.search.distances import Metric
 from gaborflow.settings import Settings, suggestion
 
 FEWEST_PEOPLE = 3
 
-_KINDS: dict[str, tuple[str, Mapping[str, type[Settings]]]] = {
-    "features": ("kind", FEATURES),
-    "projection": ("method", METHODS),
+
+class OutsideMethod(Outside):
+    """A method from outside, whose fit is checked to be one that a model file can hold."""
+
+    _base, _key = Method, "method"
+
+    @classmethod
+    def _assumptions(cls, found: type) -> dict[str, Any]:
+        """Unless it says otherwise it may read labels, and each number of components needs a fit of its own."""
+        said = {name for each in found.__mro__ if each is not Method for name in vars(each)}
+        return {name: value for name, value in {"labelled": True, "nested": False}.items() if name not in said}
+
+    def fit(self: Any, rows: Rows, people: np.ndarray) -> Map:
+        check_storable(fitted := super().fit(rows, people), self.method)  # type: ignore[misc]
+        return fitted
+
+    def trial(self: Any) -> np.ndarray:
+        people = np.arange(120) // 5
+        rows = np.random.default_rng(0).normal(size=(120, 16)).astype(np.float32)
+        rows += rows[people]
+        try:
+            fitted = super().fit(Rows.of(rows - rows.mean(axis=0)), people)  # type: ignore[misc]
+        except (ValueError, IndexError):  # its settings may need a larger set, and the real fit is checked too
+            return np.empty(0)
+        check_storable(fitted, self.method)
+        return fitted(rows)
+
+
+class _Choice(NamedTuple):
+    """A table whose other settings depend on one of them."""
+
+    key: str
+    shipped: Mapping[str, type[Settings]]
+    outside: type[Outside]
+
+
+_KINDS = {
+    "features": _Choice("kind", FEATURES, OutsideKind),
+    "outside": _Choice("kind", FEATURES, OutsideKind),
+    "projection": _Choice("method", METHODS, OutsideMethod),
 }
 
 
@@ -45,6 +86,7 @@ class MatchSettings(Settings):
     profile: float = Field(
         default=0.0, ge=0, le=10
     )  # with a cohort, the most weight of the view that bears a turned head
+    outside: float = Field(default=3.0, gt=0, le=100)  # the weight of the `outside` view, where `features` have 1
 
     @property
     def metric(self) -> Metric:
@@ -59,23 +101,35 @@ class Recipe(Settings):
     balance: bool = False  # someone with very many images does not outweigh the others in the fit
     views: tuple[View, ...] = Field(default=(), max_length=8)
     features: SerializeAsAny[Features]
+    outside: SerializeAsAny[Features | None] = None  # a view of another kind, whose score is added by a weight
     pca: Pca = Field(default_factory=Pca)
     projection: SerializeAsAny[Method]
     match: MatchSettings = Field(default_factory=MatchSettings)
 
-    @field_validator("features", "projection", mode="before")
+    @field_validator("features", "outside", "projection", mode="before")
     @classmethod
     def _of_its_kind(cls, table: Any, info: ValidationInfo) -> Any:
-        if isinstance(table, Settings):
+        if isinstance(table, Settings | None):
             return table
-        key, kinds = _KINDS[str(info.field_name)]
+        key, kinds, outside = _KINDS[str(info.field_name)]
         name = table.get(key) if isinstance(table, Mapping) else None
+        if is_outside(name):
+            found = outside.named(str(name)).model_validate(table)
+            _ = found.fingerprint  # its trial refuses it before any work
+            return found
         if not isinstance(name, str) or name not in kinds:
             raise ValueError(f"no {key} {name!r}; {suggestion(name, kinds)}")
         return kinds[name].model_validate(table)
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
+        if not self.features.has_grid and (self.mirror or self.registration or self.views):
+            raise ValueError(
+                f"{self.features.kind} features are no grid: set mirror=false, registration=false and views=[], "
+                "or name them as outside.kind to keep the Gabor features too"
+            )
+        if self.outside and not (self.outside.size and self.reduces and self.match.distance == "cosine"):
+            raise ValueError("an outside view needs a size of its own, a projection, and match.distance=cosine")
         if self.mirror and not self.features.symmetric:
             raise ValueError(
                 f"mirror needs centred pooling, which {self.features.kind} features lack: set mirror=false"
@@ -109,7 +163,7 @@ class Recipe(Settings):
 
     @property
     def stored_views(self) -> Views:
-        return Views.of(self.features, (view.model_dump() for view in self.views))
+        return Views.of(self.features, (view.model_dump() for view in self.views), self.outside)
 
     @property
     def permutation(self) -> np.ndarray | None:
@@ -134,7 +188,10 @@ def shipped() -> dict[str, str]:
 
 
 def load_recipe(name: str = "default", overrides: Iterable[str] = ()) -> Recipe:
-    """A shipped recipe or a .toml file, with KEY=VALUE overrides such as "projection.alpha=4"."""
+    """A shipped recipe or a .toml file, with KEY=VALUE overrides such as "projection.alpha=4".
+
+    The classes that it names as module:Class are imported.
+    """
     try:
         text = Path(name).read_text("utf-8-sig") if name.lower().endswith(".toml") else shipped()[name]
         tables = tomllib.loads(text)
@@ -144,7 +201,7 @@ def load_recipe(name: str = "default", overrides: Iterable[str] = ()) -> Recipe:
         raise InputError(f"cannot read the recipe {name}: {error}") from None
     settings = [_parse_override(override) for override in overrides]
     for path, value in settings:  # another kind has other settings, so it starts afresh
-        if path[0] in _KINDS and path[1:] == [key := _KINDS[path[0]][0]]:
+        if path[0] in _KINDS and path[1:] == [key := _KINDS[path[0]].key]:
             old = tables.get(path[0])
             tables[path[0]] = old if isinstance(old, dict) and old.get(key) == value else {}
     for path, value in settings:
@@ -154,11 +211,14 @@ def load_recipe(name: str = "default", overrides: Iterable[str] = ()) -> Recipe:
         if not isinstance(table, dict):
             raise InputError(f"{path[0]} is a single setting, not a table")
         table[path[-1]] = value
+    for name, choice in _KINDS.items():
+        if isinstance(table := tables.get(name), dict) and is_outside(table.get(choice.key)):
+            allow(table[choice.key])
     return Recipe.parse(tables)
 
 
 def _table_with(key: str, tables: Mapping[str, Any]) -> str | None:
-    with suppress(InputError):
+    with suppress(GaborflowError):
         return next((name for name, table in Recipe.parse(tables) if key in getattr(table, "__dict__", ())), None)
     return None
 
@@ -177,10 +237,11 @@ def _parse_override(override: str) -> tuple[list[str], Any]:
 def as_toml(recipe: Recipe) -> str:
     """Every setting, in a form that `load_recipe` reads back. One left to the method's choice is a comment."""
     lines = []
-    for name, value in recipe.model_dump().items():
+    for name, value in recipe.model_dump(exclude=None if recipe.outside else {"outside"}).items():
         lines += ["", f"[{name}]"] if isinstance(value, dict) else []
         for key, each in value.items() if isinstance(value, dict) else [(name, value)]:
-            lines.append(f"# {key} is chosen to suit the data" if each is None else f"{key} = {_toml(each)}")
+            if key != FINGERPRINT:
+                lines.append(f"# {key} is chosen to suit the data" if each is None else f"{key} = {_toml(each)}")
     return "\n".join(lines) + "\n"
 
 

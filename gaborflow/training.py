@@ -75,16 +75,9 @@ def assemble(
     fitted: Fit, calibrated: Calibrated, aligned: bool, finder: FaceFinder | None, provenance: Mapping[str, Any]
 ) -> Model:
     """The model of a fit, with every face's embedding as its gallery."""
-    faces, sample = fitted.faces, fitted.faces.sample(NORM_FACES)
-    features, people = faces.features.take(sample), faces.people[sample]
-    if (others := fitted.background) and len(sample) < NORM_FACES // 2:  # faces vary more than a few people show
-        sample = others.sample(len(sample), each=1)
-        features, people = (
-            np.vstack([features, others.features.take(sample)]),
-            np.append(people, -1 - others.people[sample]),
-        )
-    norms = Norms.of(fitted.recipe.features, features, people)
-    images = replace(faces.images, oddness=np.concatenate(list(faces.features.map(norms.oddness))))
+    images, norms = fitted.faces.images, _norms(fitted) if fitted.recipe.features.has_grid else None
+    if norms:
+        images = replace(images, oddness=np.concatenate(list(fitted.faces.features.map(norms.oddness))))
     return Model(
         recipe=fitted.recipe.model_dump(mode="json"),
         aligned=aligned,
@@ -96,6 +89,18 @@ def assemble(
         hold_out=calibrated.hold_out,
         provenance=provenance,
     )
+
+
+def _norms(fitted: Fit) -> Norms:
+    faces, sample = fitted.faces, fitted.faces.sample(NORM_FACES)
+    features, people = faces.features.take(sample), faces.people[sample]
+    if (others := fitted.background) and len(sample) < NORM_FACES // 2:  # faces vary more than a few people show
+        sample = others.sample(len(sample), each=1)
+        features, people = (
+            np.vstack([features, others.features.take(sample)]),
+            np.append(people, -1 - others.people[sample]),
+        )
+    return Norms.of(fitted.recipe.features, features, people)
 
 
 def _labelled(images: Iterable[Picture], labels: Iterable[object]) -> tuple[list[Picture], list[str]]:

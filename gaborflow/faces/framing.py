@@ -1,4 +1,4 @@
-"""From a picture to the grey frame that features are taken from."""
+"""From a picture to the frame that features are taken from."""
 
 import hashlib
 import math
@@ -45,9 +45,9 @@ class Framing(NamedTuple):
 
 
 def read_frames(
-    picture: OpenPicture, framings: Sequence[Framing], faces: Sequence[Eyes | None]
+    picture: OpenPicture, framings: Sequence[Framing], faces: Sequence[Eyes | None], colour: bool = False
 ) -> list[tuple[np.ndarray, ...]]:
-    """The float32 frames of each face, where None is the whole picture.
+    """The frames of each face, where None is the whole picture: grey (h, w) float32, or RGB (h, w, 3) uint8.
 
     It is decoded once, and a large JPEG at no more size than the finest frame needs.
     """
@@ -61,8 +61,8 @@ def read_frames(
             )
     if not details:
         return []
-    grey, scale = picture.grey(shrink=min(details) / 2)
-    image, fill = _as_image(grey)
+    values, scale = (picture.colour if colour else picture.grey)(shrink=min(details) / 2)
+    image, fill = _as_image(values) if values.ndim == 2 else (Image.fromarray(values), lambda: 0)
     scaled = [eyes and Eyes(*(max((value + 0.5) * scale - 0.5, 0) for value in eyes)) for eyes in faces]
     return [tuple(_framed(image, fill, framing, eyes) for framing in framings) for eyes in scaled]
 
@@ -109,7 +109,8 @@ def _aligned(image: Image.Image, framing: Framing, eyes: Eyes, fill: float) -> I
 
 def check_content(pixels: np.ndarray) -> np.ndarray:
     """Refuse a frame that holds no face at all, and pass any other through."""
-    low, high = pixels.min(), pixels.max()
+    grey = pixels.mean(axis=2) if pixels.ndim == 3 else pixels
+    low, high = grey.min(), grey.max()
     if not np.isfinite(high - low):
         raise UnusableError(f"{BLANK}: it has NaN or infinite pixels")
     if high - low <= 1e-5 * abs(high):

@@ -5,15 +5,16 @@ import platform
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from numbers import Integral
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gaborflow.errors import GaborflowError, InputError
 
 if TYPE_CHECKING:
     from gaborflow.features.lowrank import Axis
+
+CHUNK_BYTES = 2**27  # of magnitudes in one chunk of a lazy array
 
 Grid = tuple[tuple[int, ...], tuple[int, ...]]
 """The rows and the columns to compute, each ascending."""
@@ -80,15 +81,23 @@ class GaborBank:
         wave = np.exp(1j * k * (x * np.cos(angle) + y * np.sin(angle))) - math.exp(-(self.sigma**2) / 2)
         return (k / self.sigma) ** 2 * np.exp(-((k / self.sigma) ** 2) * (x**2 + y**2) / 2) * wave
 
-    def magnitudes(self, images: ArrayLike, *, grid: Grid | None = None, out: np.ndarray | None = None) -> np.ndarray:
+    def magnitudes(self, images: Any, *, grid: Grid | None = None, out: np.ndarray | None = None) -> Any:
         """|image ∗ ψ| as float32: (N, h, w) gives (N, kernels, h, w), and (h, w) gives (kernels, h, w).
 
         Kernel ν · orientations + μ has scale ν and orientation μ. A `grid` limits the work to some rows
         and columns, and gives the very same values there.
+
+        A Dask array gives a lazy one. An xarray DataArray keeps its coordinates, and gains the dimension `kernel`
+        with the coordinates `scale` and `orientation`.
         """
-        images = np.asarray(images)
+        labelled, lazy = hasattr(images, "coords"), hasattr(images, "map_blocks")
+        images = images if labelled or lazy else np.asarray(images)
         if images.ndim not in (2, 3) or 0 in images.shape[-2:] or images.dtype.kind not in "buif":
             raise InputError(f"images must be real, shaped (N, h, w) or (h, w), not {images.dtype} {images.shape}")
+        if labelled or lazy:
+            if grid or out is not None:
+                raise InputError("grid and out are for NumPy arrays: select from the result")
+            return self._labelled(images) if labelled else self._lazy(images)
         height, width = images.shape[-2:]
         batch = np.require(images.reshape(-1, height, width), np.float32, ["C", "W"])
         if not np.isfinite(batch).all():
@@ -105,6 +114,22 @@ class GaborBank:
         _check_kernel()
         _filter(self, batch, grid, out.reshape(-1, *shape[-3:]))
         return out
+
+    def _labelled(self, images: Any) -> Any:
+        if taken := {"kernel", "scale", "orientation"} & {*images.dims, *images.coords}:
+            raise InputError(f"the images already have {min(taken)!r}, which the bank adds: rename it")
+        scales, orientations = np.divmod(np.arange(len(self)), self.orientations)
+        coordinates = {**images.coords, "scale": ("kernel", scales), "orientation": ("kernel", orientations)}
+        dimensions = (*images.dims[:-2], "kernel", *images.dims[-2:])
+        return type(images)(self.magnitudes(images.data), coordinates, dimensions, "magnitude", images.attrs)
+
+    def _lazy(self, images: Any) -> Any:
+        """A chunk must hold whole images, and few enough, since their magnitudes are many times their size."""
+        most = max(1, CHUNK_BYTES // (4 * len(self) * math.prod(images.shape[-2:])))
+        whole = images.rechunk((*(min(size, most) for size in images.chunksize[:-2]), -1, -1))
+        chunks = (*whole.chunks[:-2], (len(self),), *whole.chunks[-2:])
+        empty = np.empty((0,) * len(chunks), np.float32)
+        return whole.map_blocks(self.magnitudes, new_axis=images.ndim - 2, chunks=chunks, meta=empty)
 
 
 def _filter(bank: GaborBank, images: np.ndarray, grid: Grid, out: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Feature vectors from grey frames."""
+"""Feature vectors from frames."""
 
 import math
 from dataclasses import fields
@@ -33,6 +33,7 @@ class Features(Settings):
     eye_span: float = Field(default=0.42, ge=0.05, le=1)
 
     symmetric: ClassVar[bool] = True  # mirroring an image permutes its features exactly
+    colour: ClassVar[bool] = False  # `extract` takes (N, h, w, 3) uint8 RGB frames in place of grey ones
 
     @property
     def framing(self) -> Framing:
@@ -48,6 +49,11 @@ class Features(Settings):
     @property
     def width(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def has_grid(self) -> bool:
+        """Without one, features cannot be mirrored, registered or compared with the mean face's."""
+        return self.size is None or len(self.shape) > 1
 
     @model_validator(mode="after")
     def _is_not_too_wide(self) -> Self:
@@ -66,6 +72,18 @@ class Features(Settings):
     def mirror(self) -> np.ndarray:
         """The permutation that takes an image's features to its mirror image's."""
         return np.arange(self.width).reshape(self.shape)[..., ::-1].ravel()
+
+
+class Vector(Features):
+    """The base for a kind whose values have no places in the frame, such as a neural network's."""
+
+    length: ClassVar[int] = 0  # how many values `extract` gives for a face
+
+    symmetric = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.length,)
 
 
 class Grey(Features):

@@ -1,5 +1,7 @@
 """Commands that ask the model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,12 +14,13 @@ from gaborflow_flows.terminal import count, say, warn
 
 if TYPE_CHECKING:
     from gaborflow.model import Identity, Model
+    from gaborflow.numerics.engine import Engine
     from gaborflow_flows.operations.identify import Probes
 
 UNCALIBRATED = "This model has no threshold for strangers, so every face gets the nearest name."
 
 
-def _model(file: str | None, workspace: str) -> tuple[str, "Model"]:
+def model_at(file: str | None, workspace: str) -> tuple[str, "Model"]:
     from gaborflow_storage.files import files_at
     from gaborflow_storage.locations import absolute
     from gaborflow_storage.workspace.layout import Workspace
@@ -37,6 +40,21 @@ def probes_of(read: o.Reader, images: list[str], eyes: list[str] | None) -> "Pro
     return Probes([read(image) for image in images], [parse_eyes(each.split(",")) for each in eyes or ()])
 
 
+@contextmanager
+def engine_for(place: o.Placement, model_url: str, probes: "Probes") -> Iterator[tuple["Engine", str | None]]:
+    """Threads, or the cluster that was asked for together with the URL at which its workers open the model."""
+    from gaborflow.numerics.engine import Threads
+
+    if not (place["scheduler"] or place["workers"]):
+        yield Threads(), None
+        return
+    from gaborflow_flows.runtime.cluster import Cluster
+
+    with Cluster(place["scheduler"], place["workers"]) as cluster:
+        cluster.check_workers([model_url, *(source.url for source in probes.sources)])
+        yield cluster, model_url
+
+
 @o.taking(o.without_prefect, read=o.reader, place=o.placement)
 def identify(
     read: o.Reader,
@@ -51,19 +69,12 @@ def identify(
     as_json: o.Json = False,
 ) -> None:
     """Name each face in some pictures."""
-    from gaborflow.numerics.engine import Threads
     from gaborflow_flows.operations.identify import answer_as_json, identify_probes
 
     asked = probes_of(read, images, eyes)
-    url, opened = _model(model, place["workspace"])
-    if place["scheduler"] or place["workers"]:
-        from gaborflow_flows.runtime.cluster import Cluster
-
-        with Cluster(place["scheduler"], place["workers"]) as cluster:
-            cluster.check_workers([url, *(source.url for source in asked.sources)])
-            found = identify_probes(opened, asked, top, cluster, url)
-    else:
-        found = identify_probes(opened, asked, top, Threads())
+    url, opened = model_at(model, place["workspace"])
+    with engine_for(place, url, asked) as (engine, shared_url):
+        found = identify_probes(opened, asked, top, engine, shared_url)
     if annotate:
         from gaborflow_flows.report.annotation import annotated, save_new
         from gaborflow_storage.sources.entries import open_entry
@@ -103,7 +114,7 @@ def verify(
     """Say whether two images show the same person."""
     from gaborflow_flows.operations.identify import verify_probes
 
-    verdict = verify_probes(_model(model, workspace)[1], probes_of(read, [first, second], eyes))
+    verdict = verify_probes(model_at(model, workspace)[1], probes_of(read, [first, second], eyes))
     if as_json:
         output.show_json(verdict)
     elif verdict.same is None:
@@ -115,4 +126,27 @@ def verify(
         )
 
 
-COMMANDS = (identify, verify)
+@o.taking(o.without_prefect, read=o.reader, place=o.placement)
+def embed(
+    read: o.Reader,
+    place: o.Placement,
+    data: o.Data,
+    out: Annotated[str, Option(metavar="FILE.npz", help="Where to write the embeddings, paths, labels and boxes.")],
+    model: o.Model = None,
+    as_json: o.Json = False,
+) -> None:
+    """Write the model's embedding of each face to a file."""
+    from gaborflow_flows.operations.embed import embed_source
+
+    asked = probes_of(read, [data], None)
+    url, opened = model_at(model, place["workspace"])
+    with engine_for(place, url, asked) as (engine, shared_url):
+        result = embed_source(opened, asked.sources[0], out, engine, shared_url)
+    if as_json:
+        output.show_json(result)
+        return
+    output.show_faults(result.skipped)
+    say(f"Wrote {count(result.faces, 'face')}, of {count(result.dimensions, 'value')} each, to {result.out}")
+
+
+COMMANDS = (identify, verify, embed)

@@ -1,12 +1,14 @@
 """Answering questions with a model. Unless a cluster is asked for, this loads neither Prefect nor Dask."""
 
+import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import NamedTuple
 
-from gaborflow.errors import InputError
+from gaborflow.errors import GaborflowError, InputError
 from gaborflow.faces.framing import Eyes
-from gaborflow.model import Identity, Model, Verdict, probe_batches
+from gaborflow.model import Identity, Model, Sighting, Verdict, probe_batches
 from gaborflow.numerics.engine import Engine
 from gaborflow_flows.asking import look_at
 from gaborflow_storage.files import files_at
@@ -72,9 +74,7 @@ def identify_probes(model: Model, probes: Probes, top: int, engine: Engine, mode
     entries = _entries_to_ask(model, probes)
     batches = [entries[span] for span in probe_batches(len(entries), engine.slots)]
     found = Identified([], [])
-    for part in engine.map(
-        partial(_identify_batch, files_at(model_url).stat(model_url)[:3] if model_url else model, top), batches
-    ):
+    for part in engine.map(partial(_identify_batch, reference_to(model, model_url), top), batches):
         found.results.extend(part.results)
         found.skipped.extend(part.skipped)
     check_skipped(found.skipped, len(found.results), any(source.strict for source in probes.sources))
@@ -91,18 +91,42 @@ def answer_as_json(path: str, answer: Identity) -> dict[str, object]:
     }
 
 
+class ModelFile(NamedTuple):
+    url: str
+    stamp: str  # another file at the same place is opened anew
+    allowed: tuple[str, ...]  # the outside classes that the driver was allowed to import for it
+
+
+def reference_to(model: Model, url: str | None) -> Model | ModelFile:
+    """What to send a task: the model's file if it has one, and else the model."""
+    return ModelFile(url, files_at(url).stat(url).stamp, tuple(model.imports)) if url else model
+
+
+def model_from(reference: Model | ModelFile) -> Model:
+    return reference if isinstance(reference, Model) else _opened(reference)
+
+
 @lru_cache(maxsize=1)
-def _opened(url: str, *version: object) -> Model:
-    return open_model(url)
+def _opened(file: ModelFile) -> Model:
+    try:
+        return open_model(file.url, allow=file.allowed)
+    except GaborflowError as error:
+        raise GaborflowError(f"the worker on {platform.node()}: {error}") from None
 
 
-def _identify_batch(reference: Model | tuple[str, int, str], top: int, entries: list[Entry]) -> Identified:
-    model = reference if isinstance(reference, Model) else _opened(*reference)
-    usable, pictures, skipped = [], [], []
-    for entry, seen in zip(entries, look_at(model, entries), strict=True):
+def look_at_usable(model: Model, entries: list[Entry]) -> tuple[dict[int, list[Sighting]], list[Skipped]]:
+    """The faces of the images that can be read, by their numbers, and the other images."""
+    pictures, skipped = {}, []
+    for number, seen in enumerate(look_at(model, entries)):
         if not isinstance(seen, Skipped):
-            usable.append(entry)
-            pictures.append(seen)
-        elif entry.claims_to_be_an_image or not isinstance(seen, NotAnImage):
+            pictures[number] = seen
+        elif entries[number].claims_to_be_an_image or not isinstance(seen, NotAnImage):
             skipped.append(seen)
-    return Identified(list(zip(usable, model.identify_seen(pictures, top), strict=True)), skipped)
+    return pictures, skipped
+
+
+def _identify_batch(reference: Model | ModelFile, top: int, entries: list[Entry]) -> Identified:
+    model = model_from(reference)
+    pictures, skipped = look_at_usable(model, entries)
+    answers = model.identify_seen(list(pictures.values()), top)
+    return Identified([(entries[n], found) for n, found in zip(pictures, answers, strict=True)], skipped)

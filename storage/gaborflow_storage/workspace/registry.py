@@ -1,13 +1,16 @@
 """The workspace's models, and which one is current."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Literal
 
 from gaborflow.errors import DamageError, GaborflowError, InputError
 from gaborflow_storage.files import files_at
+from gaborflow_storage.locations import absolute
 from gaborflow_storage.workspace.documents import now, read_json, write_together
-from gaborflow_storage.workspace.layout import Workspace
+from gaborflow_storage.workspace.layout import DEFAULT_WORKSPACE, Workspace
 from gaborflow_storage.workspace.people import ROSTER, Roster
 
 if TYPE_CHECKING:
@@ -115,8 +118,9 @@ class Registry:
         return record
 
     def load(self, record: Record) -> "Model":
+        """This imports no outside class that is not allowed, so checks and rollbacks need no permission."""
         try:
-            return open_model(self.workspace.model(record.name))
+            return _read_model(self.workspace.model(record.name))
         except FileNotFoundError:
             raise DamageError(f"{self.workspace.model(record.name)} is missing: train again, or roll back") from None
 
@@ -140,11 +144,25 @@ class Registry:
         write_together(documents)
 
 
-def open_model(url: str) -> "Model":
-    from gaborflow.model import Model
+def open_model(workspace: str | PathLike[str] = DEFAULT_WORKSPACE, *, allow: str | Iterable[str] = ()) -> "Model":
+    """A workspace's current model, or the model in a file, by its path or URL.
+
+    `allow` names the outside feature kinds, as module:Class, that may be imported for it.
+    """
+    from gaborflow.features import outside
+
+    outside.allow(allow)
+    url = absolute(fspath(workspace))
+    if files_at(url).exists(url) and not files_at(url).is_folder(url):
+        return _read_model(url).ready()
+    return current_model(Workspace.open(fspath(workspace)))[1]
+
+
+def _read_model(url: str) -> "Model":
+    from gaborflow.model_file import load
 
     with files_at(url).fetched(url) as path:
-        return Model.load(path, url)
+        return load(path, url)
 
 
 def current_model(workspace: Workspace) -> tuple[str, "Model"]:
@@ -153,7 +171,7 @@ def current_model(workspace: Workspace) -> tuple[str, "Model"]:
         registry = Registry.read(workspace)
         record = registry.require_current()
         try:
-            return workspace.model(record.name), _without_forgotten(workspace, registry.load(record))
+            return workspace.model(record.name), _without_forgotten(workspace, registry.load(record)).ready()
         except DamageError:
             if Registry.read(workspace).require_current().name == record.name:  # else it was just replaced and erased
                 raise

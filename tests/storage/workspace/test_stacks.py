@@ -1,13 +1,15 @@
+import dask.array
 import numpy as np
 import pytest
 import xarray
 from PIL import Image
 from scipy.stats import zscore
 
-from gaborflow import InputError
+from gaborflow import GaborBank, InputError
 from gaborflow.errors import DamageError
+from gaborflow.faces.decoding import OpenPicture
 from gaborflow.synthetic import synthetic_face
-from gaborflow_storage import open_stacks
+from gaborflow_storage import open_features, open_model, open_stacks
 
 from definitions import gabor_magnitudes, peak_error
 from drawn import encoded
@@ -64,3 +66,28 @@ def test_a_workspaces_path_may_hold_two_colons(cli, faces, monkeypatch):
     cli("forget", "p1", "--yes")
     assert cli("check")["ok"]
     assert open_stacks("a::b").values.shape == (12, 40, 32, 32)
+
+
+def test_features_open_lazily_and_are_those_that_the_model_computes(cli, faces, workspace):
+    cli.train(faces, "--stacks", "none")
+    features, model = open_features(workspace), open_model(workspace)
+    assert (features.dims, type(features.data)) == (("sample", "feature"), dask.array.Array)
+    chosen = features[features.label == "p3"]
+    seen = [model.look(OpenPicture(path))[0] for path in chosen.path.values]
+    assert len(seen) == 4
+    np.testing.assert_allclose(chosen, model.features_of(seen), atol=1e-6)
+
+
+def test_the_bank_leaves_a_chunked_array_lazy_and_keeps_its_coordinates():
+    images, read = np.random.default_rng(0).random((5, 20, 24)), []
+    chunked = dask.array.from_array(images, chunks=(2, 7, 24))
+    watched = chunked.map_blocks(lambda block: read.append(1) or block, meta=np.empty((0, 0, 0)))
+    coordinates = {"time": np.arange(5), "who": ("time", list("abcde")), "row": np.arange(20) / 2}
+    given = xarray.DataArray(watched, coordinates, ("time", "row", "column"))
+    stacks = GaborBank().magnitudes(given)
+    assert not read
+    assert (stacks.dims, stacks.chunks[0]) == (("time", "kernel", "row", "column"), (2, 2, 1))
+    assert all(stacks[name].equals(given[name]) for name in coordinates)
+    assert (stacks.scale[17], stacks.orientation[17]) == (2, 1)
+    np.testing.assert_array_equal(stacks, GaborBank().magnitudes(images))
+    np.testing.assert_array_equal(GaborBank().magnitudes(chunked[3]).compute(), stacks[3])

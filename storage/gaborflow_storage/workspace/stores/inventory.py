@@ -123,7 +123,7 @@ class Inventory:
 
     def _batch_size(self, images: int) -> int:
         """A power of two: several batches for each slot, and each within an eighth of a task's memory."""
-        engine, values = self.engine, self.views.width + sum(math.prod(kind.framing[:2]) for kind in self.views.kinds)
+        engine, values = self.engine, self.views.width + sum(math.prod(kind.framing[:2]) for kind in self.views.every)
         most = min(LARGEST_BATCH, engine.memory // (8 * 4 * values), max(32, images // (4 * engine.slots)))
         return 2 ** int(math.log2(max(1, most)))
 

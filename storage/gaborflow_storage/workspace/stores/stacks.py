@@ -1,4 +1,4 @@
-"""The last run's stacks as one lazy array."""
+"""The last run's stacks and features, each as one lazy array."""
 
 import dask.array
 import numpy as np
@@ -23,31 +23,44 @@ def open_stacks(workspace: str = DEFAULT_WORKSPACE) -> xarray.DataArray:
     last = LastExtraction.read(opened)
     if not (last and last.stacks and last.bank):
         raise InputError(f"the last run in {workspace} stored no stacks: run train or extract with --stacks float32")
-    faces = load_catalog(opened, last.catalog).faces
-    places = locate(Family.scan(opened.family(last.stacks)).segments)
+    stacks = _open(opened, last.catalog, last.stacks, schema.MAGNITUDE)
+    kernels = schema.kernel_coordinates(*last.bank)
+    return stacks.assign_coords({each.name: (each.dimensions, values) for each, values in kernels.items()})
+
+
+def open_features(workspace: str = DEFAULT_WORKSPACE) -> xarray.DataArray:
+    """The feature vectors of the last train or extract, (sample, feature), with the samples of `open_stacks`."""
+    opened = Workspace.open(workspace)
+    if not (last := LastExtraction.read(opened)):
+        raise InputError(f"{workspace} has no features yet: run train or extract")
+    return _open(opened, last.catalog, last.features, schema.FEATURES)
+
+
+def _open(workspace: Workspace, catalog: str, family: str, variable: schema.Variable) -> xarray.DataArray:
+    faces = load_catalog(workspace, catalog).faces
+    places = locate(Family.scan(workspace.family(family)).segments)
     if lost := [face.entry.path for face in faces if face.key not in places]:
-        raise DamageError(f"the stacks of {len(lost)} images are gone, first {lost[0]}: run train or extract again")
+        what = family.partition("/")[0]
+        raise DamageError(f"the {what} of {len(lost)} images are gone, first {lost[0]}: run train or extract again")
     rows = _Samples([(places[face.key][0].block, places[face.key][1]) for face in faces])
-    chunks = normalize_chunks((4 * schema.chunk_rows(rows.shape[1:]), -1, -1, -1), rows.shape)
-    data = dask.array.from_array(rows, chunks, name=False, fancy=False, meta=np.empty((0,) * 4, rows.dtype))
+    chunks = normalize_chunks((4 * schema.chunk_rows(rows.shape[1:]), *rows.shape[1:]), rows.shape)
+    data = dask.array.from_array(rows, chunks, name=False, fancy=False, meta=np.empty((0,) * rows.ndim, rows.dtype))
     samples = {
-        "path": [f.entry.path for f in faces],
-        "label": [f.entry.label for f in faces],
-        "key": [f.key for f in faces],
+        "path": [face.entry.path for face in faces],
+        "label": [face.entry.label for face in faces],
+        "key": [face.key for face in faces],
     }
     coordinates = {name: ("sample", np.array(values, object)) for name, values in samples.items()}
-    coordinates |= {each.name: ("kernel", values) for each, values in schema.kernel_coordinates(*last.bank).items()}
-    return xarray.DataArray(data, coordinates, schema.MAGNITUDE.dimensions, schema.MAGNITUDE.name)
+    return xarray.DataArray(data, coordinates, variable.dimensions, variable.name)
 
 
 class _Samples:
     """Rows of many stores as one array that can be sliced. No store is opened until it is read."""
 
-    ndim = 4
-
     def __init__(self, places: list[tuple[Stored, int]]) -> None:
         first = places[0][0].open()
         self._places, self.shape, self.dtype = places, (len(places), *first.shape[1:]), first.dtype
+        self.ndim = len(self.shape)
 
     def __getitem__(self, index: tuple[slice | int, ...]) -> np.ndarray:
         samples = index[0] if isinstance(index[0], slice) else slice(index[0], index[0] + 1 or None)
