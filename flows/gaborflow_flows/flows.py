@@ -21,11 +21,13 @@ from gaborflow_flows.jobs import EvaluateJob, ExtractJob, TrainJob
 from gaborflow_flows.operations.comparison import table_of
 from gaborflow_flows.operations.evaluate import evaluate_recipes
 from gaborflow_flows.operations.extract import extract_only
+from gaborflow_flows.operations.group import GroupJob, group_pile
+from gaborflow_flows.operations.review import ReviewJob, review_set
 from gaborflow_flows.promotion.rule import listed
 from gaborflow_flows.runtime.prefect_server import connected
 from gaborflow_flows.terminal import plain
 
-__all__ = ["connected", "evaluate", "extract", "train"]
+__all__ = ["connected", "evaluate", "extract", "group", "review", "train"]
 
 
 class StageTasks:
@@ -52,6 +54,8 @@ def run_name() -> str:
     context = FlowRunContext.get()
     assert context and context.parameters
     job = context.parameters["job"]
+    if isinstance(job, ReviewJob | GroupJob):
+        return plain(posixpath.basename(job.data.url))
     recipes = job.recipes if isinstance(job, EvaluateJob) else [job.recipe]
     return plain(f"{posixpath.basename(job.data.url)} with {', '.join(map(posixpath.basename, recipes))}")
 
@@ -92,6 +96,24 @@ def evaluate(job: EvaluateJob) -> Any:
     columns = [title.removeprefix(">") for title in titles]
     _leave_table("gaborflow-evaluation", f"Protocol {job.protocol.partition(':')[0]}", columns, rows)
     return Completed(data=result)
+
+
+@flow(name="gaborflow-review", flow_run_name=run_name, persist_result=False)
+def review(job: ReviewJob) -> Any:
+    """Find what looks wrong in a labelled set."""
+    try:
+        return Completed(data=review_set(job, StageTasks()))
+    except GaborflowError as error:
+        return _failed(error)
+
+
+@flow(name="gaborflow-group", flow_run_name=run_name, persist_result=False)
+def group(job: GroupJob) -> Any:
+    """Sort an unlabelled pile by person."""
+    try:
+        return Completed(data=group_pile(job, StageTasks()))
+    except GaborflowError as error:
+        return _failed(error)
 
 
 def _failed(error: GaborflowError, name: str = "Failed") -> State:

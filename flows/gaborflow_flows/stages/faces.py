@@ -38,7 +38,7 @@ class Found:
 
 def choose_detector(run: Run, setting: str, source_url: str, catalogs: Sequence[Catalog]) -> Detector | None:
     """None where the images are crops, or all have their eyes. "auto" keeps what the workspace chose before."""
-    if setting == "none" or (setting == "auto" and all(catalog.aligned for catalog in catalogs)):
+    if setting == "none" or (setting == "auto" and all(each.aligned and not _crowded(each) for each in catalogs)):
         return None
     registry = Registry.read(run.workspace)
     current = registry.current
@@ -72,7 +72,14 @@ def check_alignment(catalog: Catalog, others: Sequence[Catalog], finds: bool) ->
 def holds_photographs(catalog: Catalog) -> bool:
     """Any sample that is chosen by content is as good as a random one."""
     faces = sorted(catalog.faces[:: len(catalog.faces) // 4096 + 1], key=lambda face: face.key)[:SAMPLE]
-    return not catalog.aligned and are_photographs(picture for _, picture in _opened(faces))
+    return _crowded(catalog) if catalog.aligned else are_photographs(picture for _, picture in _opened(faces))
+
+
+def _crowded(catalog: Catalog) -> bool:
+    """Whether a list's eyes mark several faces in one picture. Its model must then find the faces of its probes."""
+    first: dict[str, Detection] = {}
+    marked = ((face.entry.path, Detection.at(face.entry.eyes)) for face in catalog.faces if face.entry.eyes)
+    return any(not first.setdefault(path, face).overlaps(face) for path, face in marked)
 
 
 @stage("faces")
@@ -154,6 +161,8 @@ def align(found: FoundFaces, catalogs: list[Catalog], pick: Pick, engine: Engine
                 fault = faults.get(face.key) or Unusable("", NO_FACE)
                 skipped.append(type(fault)(face.entry.path, fault.reason))
         aligned.append(replace(catalog, faces=faces, skipped=skipped, alignment=catalog.alignment or found.alignment))
+        if pick == "every":  # the catalogs after the first are backgrounds, whose labels are each for one face
+            pick = "own"
     return aligned
 
 
