@@ -13,7 +13,7 @@ from gaborflow.model import Model
 from gaborflow.recipe import Recipe
 from gaborflow_flows.asking import ask, filed_in
 from gaborflow_flows.promotion.people import Changes, Filing, Gallery, Guess, compare
-from gaborflow_flows.promotion.rule import Evidence, Scores, Standing
+from gaborflow_flows.promotion.rule import RELIABLE, Evidence, Scores, Standing
 from gaborflow_flows.promotion.scores import Fall, Outcomes
 from gaborflow_storage.sources.catalog import Catalog, Face
 from gaborflow_storage.workspace.catalogs import load_catalog
@@ -126,7 +126,8 @@ def _changes(before: list[Filing], model: Model | None, candidate: Candidate) ->
                 named = identity.label is not None and model.threshold is not None
                 guesses[face.key] = Guess(canonical(identity.matches[0].label), named)
     after = Gallery(filed_in(candidate.model), _right(candidate.model))
-    return compare(Gallery(before, _right(model)), after, guesses)
+    names_most = bool(model and model.hold_out and model.hold_out.named.mean() >= RELIABLE)
+    return compare(Gallery(before, _right(model), names_most), after, guesses)
 
 
 def _sample_of_new(before: list[Filing], faces: list[Face]) -> list[Face]:

@@ -20,6 +20,7 @@ class Guess(NamedTuple):
 class Gallery:
     filings: Sequence[Filing]
     right: Mapping[str, bool] = field(default_factory=dict)  # for each held-out image, whether its person was nearest
+    names_most: bool = False  # of the known faces that it is shown, so that giving no name says something
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def compare(before: Gallery, after: Gallery, guesses: Mapping[str, Guess]) -> Ch
     old_people, new_people = ({person for _, person in gallery.filings} for gallery in (before, after))
     moves = _moves(before, after)
     names = _names_by_kept_images(moves)
-    names = _names_by_new_images(old_people - set(moves), new, guesses) | names
+    names = _names_by_new_images(old_people - set(moves), new, guesses, before.names_most) | names
     stayed, confused = _settle(names, old_people, before)
 
     def tally(people: set[str]) -> NewImages:
@@ -99,7 +100,9 @@ def _names_by_kept_images(moves: Mapping[str, list[Filing]]) -> dict[str, str]:
     return names
 
 
-def _names_by_new_images(people: set[str], new: list[Filing], guesses: Mapping[str, Guess]) -> dict[str, str]:
+def _names_by_new_images(
+    people: set[str], new: list[Filing], guesses: Mapping[str, Guess], names_most: bool
+) -> dict[str, str]:
     """For people who have none of their old images, the name whose new images the current model takes for theirs."""
     guessed: dict[str, list[Guess]] = {name: [] for _, name in new}
     for key, name in new:
@@ -111,7 +114,9 @@ def _names_by_new_images(people: set[str], new: list[Filing], guesses: Mapping[s
             if person in people and 2 * count > len(found):
                 names[person] = name
     for person in people.intersection(guessed):  # the same name needs less proof, and none if no image was shown
-        if 3 * sum(guess.nearest == person for guess in guessed[person]) >= len(guessed[person]):
+        theirs = [guess for guess in guessed[person] if guess.nearest == person]
+        by_chance = names_most and len(guessed[person]) >= 3 and not any(guess.named for guess in theirs)
+        if 3 * len(theirs) >= len(guessed[person]) and not by_chance:  # a stranger is nearest to somebody too
             names[person] = person
     return names
 
