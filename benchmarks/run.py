@@ -19,6 +19,7 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # as the command line se
 def main() -> None:
     import accuracy
     import commands
+    import index
     import kernels
     import remote
     import scale
@@ -40,6 +41,9 @@ def main() -> None:
         accuracy.methods,
         accuracy.strangers,
         commands.upkeep,
+        index.index,
+        index.graphs,
+        index.growth,
         remote.s3,
         scale.workers,
         scale.nightly,

@@ -22,6 +22,7 @@ from gaborflow.model import Model
 from gaborflow.rows import Rows
 from gaborflow.search.cohort import Centres, Cohort
 from gaborflow.search.gallery import Gallery, Images
+from gaborflow.search.index import Index
 from gaborflow.search.norms import Norms
 from gaborflow.search.thresholds import Calibration, HoldOut
 
@@ -49,6 +50,7 @@ def save(model: Model, file: str | PathLike[str]) -> None:
         "people": gallery.people,
         "cohort": gallery.cohort,
         "centres": gallery.centres,
+        "index": gallery.index,
         "gallery": gallery.rows,
     }
     arrays = pack_chain(model.embedding) | (finder.arrays if finder else {})
@@ -92,6 +94,7 @@ def _model(meta: dict[str, Any], arrays: Arrays) -> Model:
         metric=meta["metric"],
         cohort=unpack_optional("cohort", Cohort, arrays),
         centres=unpack_optional("centres", Centres, arrays),
+        index=unpack_optional("index", Index, arrays),
     )
     return Model(
         recipe=meta["recipe"],
@@ -129,6 +132,8 @@ def _check_gallery(gallery: Gallery) -> None:
         raise ValueError("the distance or a label is of the wrong kind")
     if not (isinstance(gallery.fitted, int) and 0 <= gallery.fitted <= count):
         raise ValueError("more images were fitted than the gallery has")
+    if gallery.index and not gallery.index.fits(gallery.rows):
+        raise ValueError("the index is not that of the gallery")
     if cohort := gallery.cohort:
         _expect("the cohort", cohort.members, "f", len(cohort.people), width)
         _expect("the cohort's people", cohort.people, "i", len(cohort.members))

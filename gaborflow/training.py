@@ -83,7 +83,7 @@ def assemble(
         aligned=aligned,
         finder=finder,
         embedding=fitted.embedding,
-        gallery=replace(fitted.gallery, images=images),
+        gallery=replace(fitted.gallery, images=images).with_index(),
         calibration=calibrated.calibration,
         norms=norms,
         hold_out=calibrated.hold_out,
