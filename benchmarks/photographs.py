@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from strangers import fitted, named, people_of, right
 
 from gaborflow import Model
 
 from measure import data, gaborflow, process
+from strangers import fitted, named, people_of, right
 
 BACKGROUND = 4000
 

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
+from gaborflow.evaluation.doubts import misfiled
 from gaborflow.features.registration import Registration
 from gaborflow.features.summaries import Detail, RowProfile
 from gaborflow.labels import turns
@@ -28,6 +29,7 @@ from gaborflow.search.gallery import Gallery, Images
 FAIR_SHARE, TIMES_THE_MEDIAN = 24, 4  # with `balance`, the fit takes the larger of these from one person
 LARGE_BACKGROUND, TIMES_THE_GALLERY = 1000, 3  # a background of both these sizes has PCA to itself
 MOST_JOINED = 6144  # faces whose joined views PCA reads: they are too wide for a covariance
+MOST_CHECKED = 3000  # faces among which misfiled ones are looked for
 REMAINDER_WEIGHT = 0.5
 PROFILE_FACES, PROFILE_COMPONENTS = 2000, 256
 
@@ -142,12 +144,20 @@ class Fit:
         return self.background.features.apply(self.basis) if self.background and self.reduces else None
 
     @cached_property
+    def misfiled(self) -> np.ndarray:
+        """(N,) with `balance`, the faces that plainly show another of the people. In a large set they do little harm."""
+        if not (self.recipe.balance and self.reduces) or len(self.faces) > MOST_CHECKED:
+            return np.zeros(len(self.faces), bool)
+        return misfiled(self.reduced, self.faces.people, self.faces.pictures)
+
+    @cached_property
     def projection(self) -> Chain:
         """The map from principal components to the method's space."""
         if not self.reduces:
             return Chain()
-        rows = self.reduced if self._teachers is self.faces else self.reduced.select(self.teaching)
-        people = self._teachers.people
+        taught = self.teaching[~self.misfiled[self.teaching]]
+        rows = self.reduced if len(taught) == len(self.faces) else self.reduced.select(taught)
+        people = np.unique(self.faces.people[taught], return_inverse=True)[1]
         if self.background and self.reduced_background:
             rows += self.reduced_background
             people = np.concatenate([people, self.background.people + people.max() + 1])
@@ -222,7 +232,8 @@ class Fit:
         else:
             rows = self.reduced.apply(self._finish) if self._finish.maps else self.reduced
         faces = self.faces
-        gallery = Gallery(rows, faces.labels, faces.people, faces.images, len(faces), self.recipe.match.metric)
+        images = replace(faces.images, misfiled=self.misfiled)
+        gallery = Gallery(rows, faces.labels, faces.people, images, len(faces), self.recipe.match.metric)
         return gallery.with_cohort(self._background_cohort()) if self.learns and self.recipe.normalises else gallery
 
     def _background_cohort(self) -> Cohort | None:

@@ -21,7 +21,7 @@ from gaborflow.maps import Chain
 from gaborflow.numerics.engine import Threads, spans
 from gaborflow.search.distances import unit
 from gaborflow.search.gallery import Gallery, Images
-from gaborflow.search.norms import CLEARLY_ODD, NOT_A_CROP, ODD, UNLIKE, Norms, both_odd, reason_for
+from gaborflow.search.norms import CLEARLY_ODD, NOT_A_CROP, ODD, UNLIKE, Norms, attracts, both_odd, reason_for
 from gaborflow.search.thresholds import Calibration, HoldOut
 
 PROBE_BATCH = 512
@@ -240,7 +240,7 @@ class Model:
         if not self.norms:
             return None if near else STRANGER
         oddness = float(departure.max())
-        if near and not both_odd(oddness, self.gallery.images.oddness[row]) and not self.norms.is_no_face(departure):
+        if near and not attracts(self.gallery.images.oddness[row], oddness) and not self.norms.is_no_face(departure):
             return None
         return f"{UNDECIDED}: {self._reason_for(departure)}" if near or oddness >= ODD else STRANGER
 

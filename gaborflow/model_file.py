@@ -15,7 +15,7 @@ from gaborflow.archive import (
     unpack_optional,
     write_archive,
 )
-from gaborflow.errors import DamageError, InputError
+from gaborflow.errors import DamageError, InputError, NoModelError
 from gaborflow.faces.finder import FaceFinder
 from gaborflow.features.outside import is_allowed
 from gaborflow.model import Model
@@ -63,7 +63,7 @@ def load(file: str | PathLike[str], name: str) -> Model:
     """A model whose outside feature kinds are not allowed is opened too. It cannot take in pictures."""
     if not path.isfile(file):
         hint = ": for a workspace's model, use gaborflow_storage.open_model" if path.isdir(file) else ""
-        raise InputError(f"there is no model file at {name}{hint}")
+        raise NoModelError(f"there is no model file at {name}{hint}")
     meta, arrays = read_archive(file, name)
     try:
         if meta["format"] > MODEL_FORMAT:
@@ -126,6 +126,7 @@ def _check_gallery(gallery: Gallery) -> None:
     _expect("the images' keys", images.keys, "S", count)
     _expect("the images' names", images.names, "S", count)
     _expect("the images' oddness", images.oddness, "f", count)
+    _expect("the images' doubts", images.misfiled, "b", count)
     if not np.array_equal(np.unique(gallery.people), np.arange(people)):
         raise ValueError("the labels are not those of the gallery's people")
     if gallery.metric not in ("l1", "l2", "cosine") or not all(isinstance(label, str) for label in gallery.labels):
@@ -174,6 +175,7 @@ def _from_format_1(meta: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any]
     recipe, count = meta["recipe"], len(arrays["keys"])
     metric = recipe["match"]["distance"].removeprefix("mahalanobis-")
     added = {"images/keys": arrays["keys"], "images/names": np.zeros(count, "S1"), "images/oddness": np.zeros(count)}
+    added["images/misfiled"] = np.zeros(count, bool)
     if "calibration/pairs/distances" in arrays:
         added |= {"calibration/exponent": np.array(1.0), "calibration/unit": np.array(meta["spread"])}
     return meta | {"recipe": recipe | {"views": []}, "detector": None, "metric": metric}, {**arrays, **added}

@@ -94,7 +94,9 @@ def evaluate(job: EvaluateJob) -> Any:
         return _failed(error)
     titles, rows = table_of(result.results)
     columns = [title.removeprefix(">") for title in titles]
-    _leave_table("gaborflow-evaluation", f"Protocol {job.protocol.partition(':')[0]}", columns, rows)
+    _leave_table(
+        "gaborflow-evaluation", "Protocols: " + ", ".join(each.kind for each in job.protocols.values()), columns, rows
+    )
     return Completed(data=result)
 
 

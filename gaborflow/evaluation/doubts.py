@@ -1,7 +1,9 @@
-"""Faces that would not be true strangers if their person were left out, since they also stand under another label.
+"""Faces whose labels are in doubt, judged on rows that were not fitted to the labels, which would hide the fault.
 
-A misfiled photograph, or one person under two names, would teach the threshold that strangers come very near.
+A misfiled photograph would teach a fit that two people are one, and the threshold that strangers come very near.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,21 +15,45 @@ from gaborflow.search.neighbours import nearest_people
 
 COMPARED = 6  # images of each person
 AS_LIKE = 0.7  # of a face's likeness to its own person, from which it is as like another
+MORE_LIKE = 1.5  # deviations by which it is plainly more like another
 UNUSUAL, EXTREME = 2.5, 6.0  # deviations from the likeness of different people
 
 
-def doubtful(rows: Rows, people: np.ndarray, pictures: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    """For each row number in `asked`, whether it and the nearest face of another label seem to be one person.
+class _Likeness(NamedTuple):
+    """Of faces to their own person, or NaN for a person's only face, and to another."""
 
-    The rows must not have been fitted to the labels, which would hide the fault.
+    own: np.ndarray
+    other: np.ndarray
+
+    @property
+    def in_doubt(self) -> np.ndarray:
+        return np.where(np.isnan(self.own), self.other > EXTREME, self.other > np.maximum(UNUSUAL, AS_LIKE * self.own))
+
+
+def misfiled(rows: Rows, people: np.ndarray, pictures: np.ndarray) -> np.ndarray:
+    """(N,) whether each face is plainly more like another person than its own. Most of a person's never are."""
+    faces, _ = _compared(Rows.of(rows.load()), people, pictures, np.arange(len(people)))
+    found = (faces.other > UNUSUAL) & (faces.other > faces.own + MORE_LIKE)
+    return found & (2 * np.bincount(people, found) <= np.bincount(people))[people]
+
+
+def doubtful(rows: Rows, people: np.ndarray, pictures: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """For each row number in `asked`, whether it and the nearest face of another label may be one person."""
+    faces, nearest = _compared(rows.on(SERIAL), people, pictures, asked)
+    return faces.in_doubt | nearest.in_doubt
+
+
+def _compared(rows: Rows, people: np.ndarray, pictures: np.ndarray, asked: np.ndarray) -> tuple[_Likeness, _Likeness]:
+    """Each asked face against the person of its nearest face under another label, and that face against its person.
+
+    A likeness is the median cosine to a person's other images, in deviations from that of different people.
     """
-    rows = rows.on(SERIAL)
     sample = np.unique(np.linspace(0, len(rows) - 1, 300).astype(int))
     mean = rows.take(sample).mean(axis=0)
     rows = rows.lazily(lambda chunk: unit(chunk - mean), rows.width)
     usual = (rows.take(sample) @ rows.take(sample).T)[people[sample][:, None] != people[sample]]
     if not len(usual):
-        return np.zeros(len(asked), bool)
+        return (_Likeness(np.zeros(len(asked)), np.zeros(len(asked))),) * 2
     middle = np.median(usual)
     deviation = 1.4826 * np.median(np.abs(usual - middle)) + 1e-9
 
@@ -35,17 +61,15 @@ def doubtful(rows: Rows, people: np.ndarray, pictures: np.ndarray, asked: np.nda
     images[people[places < COMPARED], places[places < COMPARED]] = np.flatnonzero(places < COMPARED)
 
     def likeness(faces: np.ndarray, persons: np.ndarray) -> np.ndarray:
-        """In deviations, to the median of each person's other images, or NaN if there is none."""
-        others = images[persons]
-        counted = (others >= 0) & (others != faces[:, None])
-        products = np.einsum("nd,nkd->nk", rows.take(faces), rows.take(np.maximum(others, 0)))
-        return (np.ma.median(np.ma.array(products, mask=~counted), axis=1).filled(np.nan) - middle) / deviation
-
-    def belongs_to(faces: np.ndarray, persons: np.ndarray) -> np.ndarray:
-        own, other = likeness(faces, people[faces]), likeness(faces, persons)
-        return (other > EXTREME) & np.isnan(own) | (other > UNUSUAL) & (other > AS_LIKE * own)
+        others, products = images[persons], np.empty((len(faces), COMPARED))
+        for span in spans(len(faces), 2**21 // rows.width):
+            products[span] = np.einsum("nd,nkd->nk", rows.take(faces[span]), rows.take(np.maximum(others[span], 0)))
+        uncounted = (others < 0) | (others == faces[:, None])
+        return (np.ma.median(np.ma.array(products, mask=uncounted), axis=1).filled(np.nan) - middle) / deviation
 
     nearest = nearest_people(rows.take(asked), rows, people, "cosine", 2).index
     nearest = np.where(people[nearest[:, 0]] == people[asked], nearest[:, 1], nearest[:, 0])
-    batches = [(asked[span], nearest[span]) for span in spans(len(asked), 2**22 // rows.width)]
-    return np.concatenate([belongs_to(a, people[b]) | belongs_to(b, people[a]) for a, b in batches])
+    return (
+        _Likeness(likeness(asked, people[asked]), likeness(asked, people[nearest])),
+        _Likeness(likeness(nearest, people[nearest]), likeness(nearest, people[asked])),
+    )

@@ -34,6 +34,7 @@ class Cascade:
     """It needs no download, and finds faces that look towards the camera."""
 
     name = "cascade"
+    least_likeness = 0.3
 
     def detect(self, picture: OpenPicture, thorough: bool = False) -> list[Detection]:
         smallest = smallest_face(picture.size)

@@ -67,6 +67,10 @@ class Detector(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def least_likeness(self) -> float:
+        """To the mean face, that even its surest detection must reach once it is aligned."""
+
     def detect(self, picture: OpenPicture, thorough: bool = False) -> list[Detection]:
         """Likely faces. A `thorough` look costs more, and also gives doubtful ones."""
 

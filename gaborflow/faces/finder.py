@@ -15,7 +15,7 @@ from gaborflow.faces.yunet import YuNet
 from gaborflow.features.registration import Registration
 
 NO_FACE = "no face was found"
-DOUBTFUL_LIKENESS, CLEAR_LIKENESS = 0.40, 0.22  # to the mean face, that a doubtful and a clear detection must reach
+DOUBTFUL_LIKENESS = 0.43  # to the mean face, that a detection of no confidence must reach
 PLAIN_LIKENESS = 0.42  # without a face that reaches it, a picture gets a second look
 ALLOWANCE = 0.17  # what further rounds of alignment can still add to that likeness
 MOST_DOUBTFUL = 12
@@ -71,9 +71,12 @@ class FaceFinder:
                 break
             faces, likeness = alignment.moved(self.registration, alignment.features_at(around, faces), faces)
             allowance = ALLOWANCE if number < alignment.ROUNDS - 1 else 0
-            kept = [n for n, face in enumerate(faces) if likeness[n] + allowance >= _least_likeness(face)]
+            kept = [n for n, face in enumerate(faces) if likeness[n] + allowance >= self._least_likeness(face)]
             around, found = [around[n] for n in kept], [(faces[n], likeness[n]) for n in kept]
         return [(face, like) for face, like in found if _fits(face, picture.size)]
+
+    def _least_likeness(self, face: Detection) -> float:
+        return DOUBTFUL_LIKENESS + face.confidence * (self.detector.least_likeness - DOUBTFUL_LIKENESS)
 
 
 def _distinct(faces: list[tuple[Detection, float]]) -> list[tuple[Detection, float]]:
@@ -83,10 +86,6 @@ def _distinct(faces: list[tuple[Detection, float]]) -> list[tuple[Detection, flo
         if not any(face.overlaps(other) for other, _ in kept):
             kept.append((face, likeness))
     return kept
-
-
-def _least_likeness(face: Detection) -> float:
-    return DOUBTFUL_LIKENESS + face.confidence * (CLEAR_LIKENESS - DOUBTFUL_LIKENESS)
 
 
 def _usual_places(size: tuple[int, int]) -> list[Detection]:

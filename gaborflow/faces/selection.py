@@ -14,7 +14,7 @@ from gaborflow.faces.yunet import YuNet
 
 SAMPLE = 16  # pictures that tell crops from photographs
 LARGEST_CROP = 128  # pixels on the longer side, up to which a picture is a crop without a look
-FILLED = 0.62  # of the longer side, from which a face fills its picture
+FILLED = 0.64  # of a picture's mean side, from which a face fills it
 PHOTOGRAPHS = 0.25  # the share of a set that makes it one of photographs, whose model takes crops too
 SURE = 0.4  # a detection's confidence
 TEMPLATE_FACES = 256
@@ -28,7 +28,7 @@ def are_photographs(sample: Iterable[OpenPicture]) -> bool:
         with suppress(InputError):
             faces = Cascade().detect(picture) if max(picture.size) > LARGEST_CROP else []
             sides = [face.side for face in faces if face.confidence >= SURE]
-            verdicts.append(bool(sides) and max(sides) < FILLED * max(picture.size))
+            verdicts.append(bool(sides) and max(sides) < FILLED * np.sqrt(np.prod(picture.size)))
     return bool(verdicts) and bool(np.mean(verdicts) >= PHOTOGRAPHS)
 
 

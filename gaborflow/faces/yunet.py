@@ -29,6 +29,7 @@ class YuNet:
     weights: bytes  # an ONNX file
 
     name = "yunet"
+    least_likeness = 0.1  # a profile is a face too
 
     @classmethod
     def from_file(cls, path: str) -> "YuNet":

@@ -33,14 +33,16 @@ class Images:
     keys: np.ndarray  # bytes: of its content
     names: np.ndarray  # bytes: where it came from, or empty
     oddness: np.ndarray  # how unlike the usual faces it is: see `Norms`
+    misfiled: np.ndarray  # it plainly shows another of the gallery's people, so it does not speak for its own
 
     @classmethod
     def of(cls, keys: Sequence[str] | np.ndarray, names: Sequence[str], oddness: np.ndarray | None = None) -> "Images":
         encoded = np.array([name.encode(errors="surrogateescape") for name in names], "S")
-        return cls(np.array(keys, "S"), encoded, np.zeros(len(keys), np.float32) if oddness is None else oddness)
+        oddness = np.zeros(len(keys), np.float32) if oddness is None else oddness
+        return cls(np.array(keys, "S"), encoded, oddness, np.zeros(len(keys), bool))
 
     def __getitem__(self, index: np.ndarray) -> "Images":
-        return Images(self.keys[index], self.names[index], self.oddness[index])
+        return Images(self.keys[index], self.names[index], self.oddness[index], self.misfiled[index])
 
     def __add__(self, other: "Images") -> "Images":
         return Images(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
@@ -71,11 +73,17 @@ class Gallery:
 
     def with_cohort(self, background: Cohort | None) -> "Gallery":
         """Scored against a sample of its own images, an even share for each person, and these of other people."""
-        cohort = Cohort.sampled(
-            self.rows, self.people, np.lexsort((self.images.keys, turns(self.people, self.images.keys)))
+        trusted = ~self.images.misfiled
+        trusted |= np.bincount(self.people, trusted)[self.people] == 0  # everyone needs a centre
+        kept = np.flatnonzero(trusted)
+        rows, people, keys = (
+            self.rows if trusted.all() else self.rows.select(kept),
+            self.people[kept],
+            self.images.keys[kept],
         )
+        cohort = Cohort.sampled(rows, people, np.lexsort((keys, turns(people, keys))))
         cohort = background + cohort if background else cohort
-        return replace(self, cohort=cohort, centres=Centres.of(self.rows, self.people, cohort))
+        return replace(self, cohort=cohort, centres=Centres.of(rows, people, cohort))
 
     def with_index(self) -> "Gallery":
         """With an index, if it is large enough to gain by one."""

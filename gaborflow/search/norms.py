@@ -14,7 +14,7 @@ from gaborflow.features.kinds import Features, Gabor
 from gaborflow.features.registration import Registration
 from gaborflow.numerics.engine import spans
 
-CLEARLY_ODD, ODD, UNUSUAL = 1.3, 1.0, 0.55  # of oddness, where 1 is the edge of the usual
+CLEARLY_ODD, ODD, NEARLY_ODD, UNUSUAL = 1.3, 1.0, 0.85, 0.55  # of oddness, where 1 is the edge of the usual
 LIKENESS, PATCH, TEXTURE = 0, 1, slice(2, None)  # the measures
 DEVIATIONS = (3.0, 3.0, 4.0)  # that the usual range of each reaches
 LEAST_DEVIATION = (0.05, 0.13, 0.03)
@@ -90,6 +90,11 @@ def reason_for(departures: np.ndarray) -> str:
 def both_odd(first: float, second: float) -> bool:
     """Whether two pictures of this oddness may be near each other for that reason alone."""
     return min(first, second) >= UNUSUAL and first + second >= ODD + UNUSUAL
+
+
+def attracts(image: float, probe: float) -> bool:
+    """The same of a gallery's image, which must be nearly odd: harsh light on a probe alone keeps its name."""
+    return image >= NEARLY_ODD and both_odd(image, probe)
 
 
 def _measures(registration: Registration, grids: np.ndarray, scales: int) -> np.ndarray:

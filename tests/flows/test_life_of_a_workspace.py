@@ -22,7 +22,6 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from stored import Killed, disk_full_after, holding, killed_after
 
 from gaborflow import InputError, Model
 from gaborflow.numerics.engine import SERIAL
@@ -42,6 +41,7 @@ from gaborflow_storage.workspace.registry import Registry, current_model
 from gaborflow_storage.workspace.runs import LastRun
 
 from drawn import draw
+from stored import Killed, disk_full_after, holding, killed_after
 
 HISTORIES = int(os.environ.get("GABORFLOW_HISTORIES", 8))
 TINY = ("features.size=16", "features.scales=2", "features.orientations=4")

@@ -107,7 +107,7 @@ def test_twins_are_extracted_once_and_conflicts_are_reported(cli, faces):
     ("people", "shots", "recipe", "cause"),
     [
         ([], [], "default", "no images"),
-        ([1], [0, 1, 2], "default", "two people"),
+        ([1], [0, 1, 2], "fisherfaces", "two people"),
         ([1, 2, 3], [0], "gabor-nnda", "two images"),
     ],
 )
@@ -217,7 +217,7 @@ def test_pca_from_the_last_runs_sums_agrees_with_a_cold_run(cli, summed, tmp_pat
     summed(faces, setting := f"--set=registration={registration}")
     (faces / "p1/1.png").unlink()
     result = summed(draw_people(faces, [99], [0, 1]), setting)
-    assert "2 added and 1 removed" in result["stages"][2]["note"]
+    assert "2 added and 1 removed" in result["stages"][3]["note"]
     summed(faces, setting, "--workspace", "cold")
     warm, cold = cli.matches(faces), cli.matches(faces, "--workspace", "cold")
     assert [each[0]["label"] for each in warm] == [each[0]["label"] for each in cold]
@@ -226,14 +226,14 @@ def test_pca_from_the_last_runs_sums_agrees_with_a_cold_run(cli, summed, tmp_pat
 
 def test_the_template_is_made_anew_once_a_tenth_of_the_set_has_changed(summed, tmp_path):
     summed(faces := draw_people(tmp_path / "faces", range(10)))
-    assert "3 added" in summed(draw_people(faces, [10], range(3)))["stages"][2]["note"]
-    assert "added" not in summed(draw_people(faces, [11], range(3)))["stages"][2]["note"]
+    assert "3 added" in summed(draw_people(faces, [10], range(3)))["stages"][3]["note"]
+    assert "added" not in summed(draw_people(faces, [11], range(3)))["stages"][3]["note"]
 
 
 def test_forgetting_someone_who_had_left_the_source_takes_them_out_of_the_template(cli, summed, tmp_path):
     summed(faces := draw_people(tmp_path / "faces", range(12)))
     shutil.rmtree(faces / "p3")
-    assert "4 removed" in summed(faces)["stages"][2]["note"]
+    assert "4 removed" in summed(faces)["stages"][3]["note"]
     cli("forget", "p3", "--yes")
     summed(faces, "--workspace", "cold")
     assert cli.matches(faces) == cli.matches(faces, "--workspace", "cold")

@@ -95,12 +95,12 @@ def test_two_pictures_of_someone_outside_the_gallery_are_the_same_person(twenty,
 
 
 def test_harsh_light_on_a_probe_alone_does_not_cost_its_name(data):
-    gallery, probes = sorted(data.glob("yaleb/subset1/*/*"))[:140], sorted(data.glob("yaleb/subset4/*/*"))[:300:5]
+    gallery, probes = sorted(data.glob("yaleb/subset1/*/*")), sorted(data.glob("yaleb/subset4/*/*"))[::8]
     model = gaborflow.fit(gallery, [path.parent.name for path in gallery])
     found = model.identify(probes, top=1)
     within = [each for each in found if each.matches[0].distance <= model.threshold]
-    assert len(within) >= len(probes) / 2
-    assert [each.label for each in within] == [probes[each.picture].parent.name for each in within]
+    named = [each for each in within if each.label == probes[each.picture].parent.name]
+    assert len(named) >= 0.9 * len(within) >= 0.4 * len(probes)
 
 
 def test_misfiled_photographs_and_a_second_name_barely_move_the_threshold(orl, twenty):

@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from stored import contents
 
 from gaborflow import Model
 from gaborflow.methods import METHODS
 
 from drawn import draw_people, face
+from stored import contents
 
 HERE = Path(__file__).parent
 SETTINGS = [

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Literal
 
-from gaborflow.errors import DamageError, GaborflowError, InputError
+from gaborflow.errors import DamageError, GaborflowError, InputError, NoModelError
 from gaborflow_storage.files import files_at
 from gaborflow_storage.locations import absolute
 from gaborflow_storage.workspace.documents import now, read_json, write_together
@@ -121,7 +121,7 @@ class Registry:
         """This imports no outside class that is not allowed, so checks and rollbacks need no permission."""
         try:
             return _read_model(self.workspace.model(record.name))
-        except FileNotFoundError:
+        except (FileNotFoundError, NoModelError):
             raise DamageError(f"{self.workspace.model(record.name)} is missing: train again, or roll back") from None
 
     def put(self, record: Record, roster: Roster | None = None) -> None:

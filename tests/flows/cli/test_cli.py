@@ -60,7 +60,6 @@ def test_no_prefect_does_not_import_it(faces, tmp_path):
         (["evaluate", "faces", "--protocol", "first:4"], "no probes"),
         (["evaluate", "faces", "--sweep", "pca.components"], "KEY=A,B,C"),
         (["train", "faces", "--workspace", "memory://here"], "POSIX file system or on S3"),
-        (["evaluate", "faces", "--protocol", "loo", "--protocol", "first:2"], "--protocol once"),
         (["evaluate", "faces", "--report", "r.pdf"], "--report writes a .html file"),
         (["evaluate", "faces", "--scores", "s.xlsx"], "--scores writes a .csv file"),
         (["evaluate", "faces", "--set", "mirror=true", "--sweep", "mirror=true,false"], "mirror is swept"),

@@ -1,9 +1,9 @@
 import pytest
-from stored import contents, disk_full_after
 
 from gaborflow import Model
 
 from drawn import draw, draw_people, face
+from stored import contents, disk_full_after
 
 
 def size(workspace):

@@ -3,13 +3,13 @@ import io
 import time
 
 import pytest
-from stored import contents, holding
 
 from gaborflow import Model
 from gaborflow_flows.operations import people
 from gaborflow_storage import open_stacks
 
 from drawn import SMALL, draw, draw_people
+from stored import contents, holding
 
 
 def test_an_enrolled_person_survives_training_rollback_and_gc(cli, faces, tmp_path):

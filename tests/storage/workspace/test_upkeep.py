@@ -5,7 +5,6 @@ import stat
 from pathlib import Path
 
 import pytest
-from stored import disk_full_after
 
 from gaborflow import Model
 from gaborflow_storage import open_stacks
@@ -13,6 +12,7 @@ from gaborflow_storage.files import Files
 from gaborflow_storage.workspace.stores.segments import Family
 
 from drawn import SMALL, draw, draw_people, face, flip_bit
+from stored import disk_full_after
 
 HARMS = {
     "deleted": Path.unlink,
