@@ -145,7 +145,7 @@ class Fit:
 
     @cached_property
     def misfiled(self) -> np.ndarray:
-        """(N,) with `balance`, the faces that plainly show another of the people. In a large set they do little harm."""
+        """(N,) with `balance`, the faces that plainly show another of the people. A large set is not checked."""
         if not (self.recipe.balance and self.reduces) or len(self.faces) > MOST_CHECKED:
             return np.zeros(len(self.faces), bool)
         return misfiled(self.reduced, self.faces.people, self.faces.pictures)

@@ -75,7 +75,7 @@ def assemble(
     fitted: Fit, calibrated: Calibrated, aligned: bool, finder: FaceFinder | None, provenance: Mapping[str, Any]
 ) -> Model:
     """The model of a fit, with every face's embedding as its gallery."""
-    images, norms = fitted.faces.images, _norms(fitted) if fitted.recipe.features.has_grid else None
+    images, norms = fitted.gallery.images, _norms(fitted) if fitted.recipe.features.has_grid else None
     if norms:
         images = replace(images, oddness=np.concatenate(list(fitted.faces.features.map(norms.oddness))))
     return Model(
