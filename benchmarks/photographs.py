@@ -102,7 +102,7 @@ def _time_identify(scratch: Path, model: Model) -> None:
         print(f"  from file to name at {Image.open(paths[0]).size}: {1000 * np.median(seconds):.1f} ms", flush=True)
 
 
-def speed(scratch: Path) -> None:
+def latency(scratch: Path) -> None:
     """From file to name, one picture at a time, beside dlib."""
     for detector in _detectors():
         print(Path(detector).name)
@@ -128,7 +128,7 @@ def pairs(scratch: Path) -> None:
         )
 
 
-def dlib(scratch: Path) -> None:
+def resnet(scratch: Path) -> None:
     """dlib's ResNet on the same galleries, and on Yale B's harshest light."""
     paths = sorted(data("photos").glob("*/*/*"))
     vectors = dict(zip(paths, _dlib(scratch, paths)[0], strict=True))

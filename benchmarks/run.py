@@ -18,11 +18,16 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # as the command line se
 
 def main() -> None:
     import accuracy
+    import cleaning
     import commands
     import index
     import kernels
+    import nights
+    import photographs
     import remote
     import scale
+    import service
+    import strangers
     from measure import hardware
 
     usual = [
@@ -32,6 +37,7 @@ def main() -> None:
         kernels.search,
         kernels.fits,
         commands.train,
+        photographs.latency,
         commands.prefect,
         commands.startup,
         commands.evaluate,
@@ -39,7 +45,22 @@ def main() -> None:
     large = [
         accuracy.default,
         accuracy.methods,
-        accuracy.strangers,
+        photographs.gallery,
+        photographs.pairs,
+        photographs.resnet,
+        strangers.small,
+        strangers.promises,
+        strangers.odd,
+        strangers.other_recipes,
+        nights.bad_nights,
+        nights.good_nights,
+        nights.ordinary_nights,
+        cleaning.wrong_labels,
+        cleaning.other_faults,
+        cleaning.groups,
+        cleaning.cleaning_cost,
+        service.rates,
+        service.changes,
         commands.upkeep,
         index.index,
         index.graphs,
@@ -52,7 +73,7 @@ def main() -> None:
     ]
     known = {benchmark.__name__: benchmark for benchmark in usual + large}
     if not set(sys.argv[1:]) <= set(known):
-        sys.exit(f"{__doc__}\n" + "\n".join(f"  {name:<10}{benchmark.__doc__}" for name, benchmark in known.items()))
+        sys.exit(f"{__doc__}\n" + "\n".join(f"  {name:<17}{benchmark.__doc__}" for name, benchmark in known.items()))
     print(hardware())
     for benchmark in [known[name] for name in sys.argv[1:]] or usual:
         print(f"\n{benchmark.__name__}: {benchmark.__doc__}", flush=True)

@@ -14,7 +14,8 @@ from gaborflow.rows import Rows
 from gaborflow.search.neighbours import neighbours
 from gaborflow_flows.jobs import Job
 from gaborflow_flows.runtime.run import running
-from gaborflow_flows.stages.extract import extract, list_images
+from gaborflow_flows.stages.catalog import list_images
+from gaborflow_flows.stages.extract import extract
 from gaborflow_storage.sources.listing import Source
 
 from large_set import grow
@@ -67,7 +68,7 @@ def workers(scratch: Path) -> None:
             start = _cpu_seconds()
             catalog = list_images(run, source)
             listed = _cpu_seconds()
-            extract(run, catalog, load_recipe().features, "none")
+            extract(run, catalog, load_recipe().for_faces(aligned=False).stored_views, "none")
             spent, seconds[count] = (listed - start, _cpu_seconds() - listed), run.stages[-1].seconds
     print(f"one worker {seconds[1]:.1f} s, two {seconds[2]:.1f} s: {seconds[1] / seconds[2]:.2f}×")
     catalog_cost, extract_cost, worker_cost = (1e6 * each / 30_000 for each in (*spent, seconds[1]))

@@ -171,7 +171,7 @@ def odd(scratch: Path) -> None:
     show("ORL 30 with 1,000 frames of one", gaborflow.fit(gallery + video, labels), 30)
 
 
-def recipes(scratch: Path) -> None:
+def other_recipes(scratch: Path) -> None:
     """Strangers named under other recipes, in random galleries of 30 ORL people."""
     orl = people_of("orl/*/*")
     for recipe, each, rounds in (
