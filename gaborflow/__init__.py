@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from gaborflow.features.bank import GaborBank
     from gaborflow.model import Model
     from gaborflow.recipe import Recipe, load_recipe
+    from gaborflow.recogniser import Recogniser
     from gaborflow.training import fit
 
 __version__ = "0.2.0"
@@ -38,7 +39,7 @@ __version__ = "0.2.0"
 __all__ = [
     "LDA", "LLE", "LLTSA", "LPP", "LSDA", "LTSA", "MDS", "NNDA", "NPP", "PCA", "WCCN",
     "GaborBank", "GaborFeatures", "GaborflowError", "HessianLLE", "InputError", "Isomap",
-    "KernelLDA", "KernelPCA", "LaplacianEigenmaps", "Model", "Recipe", "RobustLLE", "fit", "load_recipe",
+    "KernelLDA", "KernelPCA", "LaplacianEigenmaps", "Model", "Recipe", "Recogniser", "RobustLLE", "fit", "load_recipe",
 ]  # fmt: skip
 
 _HOMES = {
@@ -47,6 +48,7 @@ _HOMES = {
     "InputError": "errors",
     "Model": "model",
     "Recipe": "recipe",
+    "Recogniser": "recogniser",
     "fit": "training",
     "load_recipe": "recipe",
 }

@@ -3,8 +3,7 @@ import pytest
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from gaborflow import InputError, recogniser
-from gaborflow.recogniser import Recogniser
+from gaborflow import InputError, Recogniser, recogniser
 
 from drawn import draw, face
 
