@@ -16,8 +16,8 @@ from gaborflow.features.registration import Registration
 from gaborflow.features.summaries import Detail, RowProfile
 from gaborflow.labels import turns
 from gaborflow.maps import Blend, Chain, Columns, Joined, Linear, MirroredBasis, Standardise
-from gaborflow.methods.base import Method
-from gaborflow.methods.whitening import Wccn
+from gaborflow.methods.base import Method, ridged
+from gaborflow.methods.whitening import Wccn, whitener
 from gaborflow.numerics.pca import MomentSource, fit_pca
 from gaborflow.numerics.remainder import WithRemainder
 from gaborflow.recipe import FEWEST_PEOPLE, Recipe
@@ -31,6 +31,8 @@ LARGE_BACKGROUND, TIMES_THE_GALLERY = 1000, 3  # a background of both these size
 MOST_JOINED = 6144  # faces whose joined views PCA reads: they are too wide for a covariance
 MOST_CHECKED = 3000  # faces among which misfiled ones are looked for
 REMAINDER_WEIGHT = 0.5
+OUTSIDE_FACES, OUTSIDE_RIDGE = 2000, 2.0
+FEWEST_WHITENED, WIDEST_WHITENED = 10, 2048  # people and values: among fewer, whitening takes out who they are
 PROFILE_FACES, PROFILE_COMPONENTS = 2000, 256
 
 
@@ -191,11 +193,18 @@ class Fit:
         return _blended(embedding, self._outside(), self.recipe.match.outside) if self.recipe.outside else embedding
 
     def _outside(self) -> Chain:
-        """The outside view, centred on the faces at hand."""
-        views = self.recipe.stored_views
+        """The outside view, centred and gently whitened, which takes out what many faces share. It reads no labels."""
+        views, count = self.recipe.stored_views, len(self.pca_features)
         columns = Columns(np.array([views.bounds[-1], views.width]))
-        mean = columns(self.pca_features.mean()[None])[0].astype(np.float32)
-        return Chain((columns, Standardise(mean, np.ones_like(mean))))
+        sample = self.pca_features.select(np.unique(np.linspace(0, count - 1, OUTSIDE_FACES).astype(int)))
+        rows = np.concatenate(list(sample.map(columns)))
+        mean = rows.mean(axis=0)
+        centred = (rows - mean).astype(np.float64)
+        people = len(self.faces.labels) + (len(self.background.labels) if self.background else 0)
+        if people < FEWEST_WHITENED or len(mean) > WIDEST_WHITENED or not centred.any():
+            return Chain((columns, Standardise(mean, np.ones_like(mean))))
+        matrix = whitener(ridged(centred.T @ centred / len(rows), OUTSIDE_RIDGE))
+        return Chain((columns, Linear(mean, matrix.astype(np.float32))))
 
     @cached_property
     def _with_remainder(self) -> Chain | None:

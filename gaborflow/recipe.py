@@ -86,7 +86,7 @@ class MatchSettings(Settings):
     profile: float = Field(
         default=0.0, ge=0, le=10
     )  # with a cohort, the most weight of the view that bears a turned head
-    outside: float = Field(default=3.0, gt=0, le=100)  # the weight of the `outside` view, where `features` have 1
+    outside: float = Field(default=1.0, gt=0, le=100)  # the weight of the `outside` view, where `features` have 1
 
     @property
     def metric(self) -> Metric:
@@ -130,6 +130,8 @@ class Recipe(Settings):
             )
         if self.outside and not (self.outside.size and self.reduces and self.match.distance == "cosine"):
             raise ValueError("an outside view needs a size of its own, a projection, and match.distance=cosine")
+        if not self.outside and self.match.outside != 1:
+            raise ValueError("match.outside has no effect without an outside view: set outside.kind")
         if self.mirror and not self.features.symmetric:
             raise ValueError(
                 f"mirror needs centred pooling, which {self.features.kind} features lack: set mirror=false"

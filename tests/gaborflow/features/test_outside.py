@@ -76,7 +76,7 @@ def test_the_outside_score_is_added_by_its_weight_and_leaves_the_gabor_fit_alone
     assert np.abs(one - gabor).max() > 0.05
 
 
-@pytest.mark.parametrize("people", [1, 2, 6])
+@pytest.mark.parametrize("people", [1, 2, 10])
 @pytest.mark.parametrize("settings", [["features.kind={}", *ALONE], ["outside.kind={}", "features.size=32"]])
 def test_a_vector_serves_alone_or_beside_gabor_features_and_is_saved(people, settings, tmp_path):
     recipe = load_recipe("default", [each.format("extensions:Thumbnail") for each in settings])
@@ -97,6 +97,7 @@ def test_a_vector_serves_alone_or_beside_gabor_features_and_is_saved(people, set
         (["outside.kind=extensions:NotANumber"], "NaN"),
         (["outside.kind=extensions:Colours", "outside.weihgts=a"], "did you mean 'weights'"),
         (["outside.kind=extensions:Colours", "match.distance=l2"], "match.distance=cosine"),
+        (["match.outside=2"], "no effect without an outside view"),
         (["features.kind=extensions:Colours"], "no grid: set mirror=false"),
         (["projection.method=extensions:Closure"], "fits a function, which a model file cannot hold"),
     ],
@@ -178,3 +179,21 @@ def test_workers_import_the_classes_or_say_that_they_cannot(cli, mine, tmp_path,
     del sys.modules["mine"]
     mine.write_text(mine.read_text() + "\nEDITED = True\n")
     assert "has another version of mine:Colours" in cli.error(*train, status=1)
+
+
+def test_the_manuals_method_is_evaluated_beside_an_outside_view(cli, faces, mine):
+    manual = (Path(__file__).parents[3] / "docs/extending.md").read_text()
+    mine.write_text(re.findall(r"^```python\n(.*?)^```", manual, re.DOTALL | re.MULTILINE)[1])
+    settings = ("--set", "projection.method=mine:ClassMeans", "--set", "outside.kind=extensions:Thumbnail", *SMALL)
+    results = cli("evaluate", faces, *settings, "--protocol", "first:3", "--sweep", "match.outside=1,3")["results"]
+    assert [each["rank1"] for each in results] == [100, 100]
+
+
+def test_a_large_set_is_fitted_beside_an_outside_view_as_a_small_one_is(cli, faces, monkeypatch):
+    settings = ("--set", "outside.kind=extensions:Thumbnail")
+    cli.train(faces, *settings)
+    monkeypatch.setenv("GABORFLOW_DRIVER_BYTES", "0")
+    cli.train(faces, *settings, "--workspace", "streamed")
+    probe = draw(faces.parent / "probe.png", 2, 9)
+    held, streamed = (cli.matches(probe, *where)[0] for where in ((), ("--workspace", "streamed")))
+    assert [each["distance"] for each in streamed] == pytest.approx([each["distance"] for each in held], abs=1e-3)
