@@ -16,7 +16,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from gaborflow import GaborFeatures, Model
-from gaborflow_flows.runtime.prefect_server import prefect_server
+from gaborflow_flows.runtime.prefect_server import PrefectServer
 from gaborflow_storage import open_stacks
 
 import peers
@@ -81,7 +81,8 @@ def prefect(scratch: Path) -> None:
 
     bare = partial(process, sys.executable, "-c", "import prefect; prefect.flow(lambda: None)()", environment=home)
     seconds = race({"without": partial(run, "--no-prefect"), "embedded": run, "bare": bare})[0]
-    with prefect_server(scratch, secret, database=scratch / "server.db") as address:
+    with PrefectServer(secret, database=scratch / "server.db") as server:
+        address = server.wait()
         seconds |= race({"server": partial(run, PREFECT_API_URL=f"{address}/api", PREFECT_API_AUTH_STRING=secret)})[0]
     without = seconds["without"]
     print(f"{without:.1f} s without Prefect; a running server adds {seconds['server'] - without:.1f} s")
