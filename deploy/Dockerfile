@@ -1,5 +1,5 @@
 # One image for the Prefect server, the Dask scheduler and workers, the trainer and the service.
-# From the repository's root: docker build -f deploy/Dockerfile -t gaborflow:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t gaborflow:0.2.0 .
 FROM python:3.13-slim AS build
 COPY . /source
 RUN python -m venv /opt/gaborflow && /opt/gaborflow/bin/pip install --no-cache-dir "/source[s3]"

@@ -10,7 +10,7 @@ x-hardened: &hardened
 
 x-gaborflow: &gaborflow
   <<: *hardened
-  image: gaborflow:0.1.0
+  image: gaborflow:0.2.0
   pull_policy: never
   user: "10001"
   networks: [private]

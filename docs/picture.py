@@ -1,23 +1,26 @@
-"""Draw the README's picture from a synthetic face: python docs/picture.py."""
+"""Draw the README's picture from synthetic photographs: python docs/picture.py."""
 
 from pathlib import Path
 
-import numpy as np
 from matplotlib.figure import Figure
 
-from gaborflow import GaborBank
-from gaborflow.synthetic import synthetic_face
+import gaborflow
+from gaborflow.faces.decoding import OpenPicture
+from gaborflow.synthetic import synthetic_photograph
+from gaborflow_flows.report.annotation import annotated
 
-face = synthetic_face(3, 0, 128)
-stack = GaborBank(boundary="reflect").magnitudes(face)
-stack = np.pad(stack / stack.max(axis=(1, 2), keepdims=True), ((0, 0), (2, 2), (2, 2)), constant_values=np.nan)
-figure = Figure(figsize=(8.4, 3.5), dpi=110, layout="constrained")
-left, right = figure.subplots(1, 2, width_ratios=[1, 1.6])
-for axes, picture, colours, title in (
-    (left, face, "gray", "A synthetic face"),
-    (right, np.block([list(row) for row in stack.reshape(5, 8, 132, 132)]), "magma", "Its 5 × 8 Gabor magnitudes"),
-):
-    axes.imshow(picture, cmap=colours)
-    axes.set_title(title)
+people = [person for person in range(1, 13) for _ in range(5)]
+photographs = [synthetic_photograph([person], shot % 5) for shot, person in enumerate(people)]
+model = gaborflow.fit(photographs, [f"synthetic-{person:02}" for person in people], detector="cascade")
+group = synthetic_photograph([7, 40, 5], shot=9)
+
+figure = Figure(figsize=(9, 2.6), dpi=110, layout="constrained")
+training, naming = figure.subfigures(1, 2, width_ratios=[1, 1.55])
+for axes, number in zip(training.subplots(2, 3).flat, (30, 31, 32, 20, 21, 22), strict=True):
+    axes.imshow(photographs[number], cmap="gray", vmin=0, vmax=255)
     axes.set_axis_off()
+training.suptitle("train: a folder for each person")
+(axes := naming.subplots()).imshow(annotated(OpenPicture(group), model.identify(group)))
+axes.set_axis_off()
+naming.suptitle("identify --annotate (synthetic drawings)")
 figure.savefig(Path(__file__).with_suffix(".png"))

@@ -35,23 +35,37 @@ def test_the_example_of_a_new_method_trains(cli, faces, monkeypatch):
     assert cli.train(faces, "--set", "projection.method=smooth")["promoted"]
 
 
-def test_the_commands_on_a_folder_of_faces_run(cli, tmp_path, monkeypatch):
-    (draw_people(tmp_path / "faces", range(10)) / "p0").rename(tmp_path / "faces/ada")
-    draw(tmp_path / "photo.jpg", 20, kind="JPEG")
+ELSEWHERE = {  # commands that need a server or licensed data, and the tests that run them
+    "schedule": "flows/runtime/test_prefect.py",
+    "serve": "flows/service",
+    "s3://": "flows/runtime/test_s3.py",
+    "feret": "flows/operations/test_evaluate.py",
+    "evaluate (DATA|cai/)": "flows/test_accuracy.py",
+}
+
+
+def commands_of(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    lines = [line.removeprefix(".venv/bin/") for line in lines if not re.search("|".join(ELSEWHERE), line)]
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("gaborflow ")]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
+def test_a_pages_commands_run_in_order(cli, tmp_path, monkeypatch, page):
+    """On synthetic crops, under every name that the pages give a data set or a picture."""
+    (draw_people(tmp_path / "faces", range(10), range(3)) / "p0").rename(tmp_path / "faces/ada")
+    (tmp_path / "photos").symlink_to("faces")
+    draw_people(tmp_path / "others", range(30, 36), range(2))
+    for n in range(12):
+        draw(tmp_path / f"pile/{n}.png", 40 + n // 4, n)
+    for name in ("photo.jpg", "group.jpg"):
+        draw(tmp_path / name, 20, kind="JPEG")
+    draw(tmp_path / "faces/ada/1.jpg", 0, 5, "JPEG")
     monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
-    lines = [
-        line
-        for page in ("quickstart.md", "methods.md", "evaluation.md", "scheduling.md")
-        for block in blocks(page, "sh")
-        for line in block.splitlines()
-    ]
-    commands = [
-        shlex.split(line.replace("1.jpg", "1.png"), comments=True)[1:]
-        for line in lines
-        if not re.search("feret|schedule|^ ", line)
-    ]
-    assert len(commands) == 12
-    for command in commands:
+    if page.name in ("scheduling.md", "python.md"):
+        cli.train("faces", "--only", "^p[1-9]")
+        cli.train("faces")
+    for command in commands_of(page):
         outcome = cli.run(*command[: command.index(">") if ">" in command else None])
         assert outcome.status == 0, (command, outcome.err)
         if ">" in command:
@@ -65,6 +79,6 @@ def test_links_lead_to_a_file_and_a_heading(page):
         assert target.exists()
         if anchor:
             assert anchor in [
-                heading.lower().replace(" ", "-")
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
                 for heading in re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             ]

@@ -6,4 +6,4 @@ resources: [network.yaml, postgres.yaml, s3.yaml, prefect.yaml, scheduler.yaml, 
 images:
   - name: gaborflow
     newName: gaborflow # the image that you built and pushed
-    newTag: 0.1.0
+    newTag: 0.2.0
