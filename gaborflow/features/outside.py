@@ -80,12 +80,18 @@ class Outside(Settings):
         return {}
 
     def trial(self) -> np.ndarray:
-        """What it makes of a fixed, synthetic input. If it cannot be used, this raises an `InputError`."""
+        """What it makes of a fixed, synthetic input."""
         raise NotImplementedError
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
-        return Fingerprint(self._code, _summary(self.trial()))
+        try:
+            return Fingerprint(self._code, _summary(self.trial()))
+        except InputError:
+            raise
+        except Exception as error:  # the class's own code, which may fail in any way
+            name = getattr(self, self._key)
+            raise InputError(f"{name} fails on a trial input ({type(error).__name__}: {error})") from error
 
     @model_validator(mode="before")
     @classmethod

@@ -97,6 +97,7 @@ def test_a_vector_serves_alone_or_beside_gabor_features_and_is_saved(people, set
         (["outside.kind=extensions:NotANumber"], "NaN"),
         (["outside.kind=extensions:Colours", "outside.weihgts=a"], "did you mean 'weights'"),
         (["outside.kind=extensions:Colours", "match.distance=l2"], "match.distance=cosine"),
+        (["outside.kind=extensions:Colours", "outside.weights=absent"], "trial input .FileNotFoundError"),
         (["match.outside=2"], "no effect without an outside view"),
         (["features.kind=extensions:Colours"], "no grid: set mirror=false"),
         (["projection.method=extensions:Closure"], "fits a function, which a model file cannot hold"),
