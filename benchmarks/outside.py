@@ -92,7 +92,7 @@ def _dlib_alone(gallery: list[Path], known: list[Path], strangers: list[Path]) -
     _show("dlib alone", labels[table.argmin(axis=1)] == names, table.min(axis=1), nearest_to_strangers, DLIB_THRESHOLD)
 
 
-def resnet(scratch: Path) -> None:
+def outside_view(scratch: Path) -> None:
     """dlib's ResNet alone, and as an outside view beside the Gabor features."""
     _install_example(scratch)
     gallery, known, strangers = _split()
