@@ -1,6 +1,7 @@
 """The figures of docs/cleaning.md."""
 
 import csv
+import json
 import os
 import shutil
 import sys
@@ -39,8 +40,9 @@ def _run(scratch: Path, *arguments: object) -> dict[str, Any]:
     return gaborflow(*arguments, "--workspace", scratch / "workspace", "--no-prefect", "--json").result
 
 
-def _review(scratch: Path, images: Labelled) -> dict[str, Any]:
-    return _run(scratch, "review", _as_list(scratch / "set.csv", images))
+def _review(scratch: Path, name: str, images: Labelled) -> dict[str, Any]:
+    """Each set has a list of its own, since a workspace remembers whether a source holds photographs."""
+    return _run(scratch, "review", _as_list(scratch / f"{Path(name).stem}.csv", images))
 
 
 def _findings(found: dict[str, Any]) -> str:
@@ -51,14 +53,14 @@ def wrong_labels(scratch: Path) -> None:
     """`review` on each set as it is, and with 2% of its labels changed at random, for five seeds."""
     for name in ("orl", "lfw-ten.csv", "photos/known", "umist"):
         truth = _set(name)
-        print(f"{name} as it is: {_findings(_review(scratch, truth))}")
+        print(f"{name} as it is: {_findings(_review(scratch, name, truth))}")
         paths, counts = list(truth), []
         for seed in range(100, 105):
             random = np.random.default_rng(seed)
             chosen = [paths[n] for n in random.choice(len(paths), round(0.02 * len(paths)), replace=False)]
             planted = {path: random.choice(sorted(set(truth.values()) - {truth[path]})) for path in chosen}
             flagged = {
-                Path(each["path"]): each["suggested"] for each in _review(scratch, truth | planted)["mislabelled"]
+                Path(each["path"]): each["suggested"] for each in _review(scratch, name, truth | planted)["mislabelled"]
             }
             found = [path for path in planted if path in flagged]
             counts.append((len(planted), len(found), sum(flagged[path] == truth[path] for path in found), len(flagged)))
@@ -87,7 +89,7 @@ def other_faults(scratch: Path) -> None:
             Image.fromarray(getattr(skimage.data, path.stem)()).save(path)
             images[path] = person
 
-        found = _review(scratch, images)
+        found = _review(scratch, name, images)
         names = sum([person, f"{person} again"] in found["same_person"] for person in people[:3])
         copied = sum(any(set(pair) <= set(each) for each in found["duplicates"]) for pair in copies.items())
         no_faces = sum(str(path) in found["unusual"] for path in others)
@@ -113,6 +115,17 @@ def _background(scratch: Path, but: set[str]) -> Path:
     return _as_list(scratch / "background.csv", {path: label for path, label in images.items() if label not in but})
 
 
+def _by_dlib(python: str, scratch: Path, paths: list[str]) -> dict[str, list[list[str]]]:
+    """The groups at each cut."""
+    listed, vectors, here = scratch / "paths.json", scratch / "vectors.json", Path(__file__).parent
+    listed.write_text(json.dumps(paths))
+    vectors.write_text(process(python, here / "dlib_vectors.py", listed, "--upsample").output)
+    return {
+        cut: [np.array(paths)[np.equal(numbers, number)].tolist() for number in set(numbers)]
+        for cut, numbers in process(python, here / "dlib_groups.py", vectors).result.items()
+    }
+
+
 def groups(scratch: Path) -> None:
     """`group` on shuffled piles, beside dlib's clustering if GABORFLOW_DLIB_PYTHON names a Python that has dlib."""
     for number, name in enumerate(("orl", "photos/known", "umist", "lfw-ten.csv")):
@@ -125,7 +138,7 @@ def groups(scratch: Path) -> None:
             found = _run(scratch, "group", pile, "--background", _background(scratch, set(truth.values())))
             print(f"  with a background: {_pairwise(found['groups'], truth)}", flush=True)
         if number < 2 and (python := os.environ.get("GABORFLOW_DLIB_PYTHON")):
-            for cut, theirs in process(python, Path(__file__).with_name("dlib_groups.py"), pile).result.items():
+            for cut, theirs in _by_dlib(python, scratch, sorted(truth)).items():
                 print(f"  dlib, cut at {cut}: {_pairwise(theirs, truth)}", flush=True)
 
 

@@ -20,14 +20,16 @@ from gaborflow.search.neighbours import Among, nearest_people, neighbours
 
 NOBODY = -1
 MOST_FOLDS, FOLD_FACES = 8, 40_000  # each fold embeds every face, so a larger set gets fewer, down to two
+ASYMMETRY = 0.7  # what differs between a face's two sides is mostly pose and light, so it counts for less
 RIVALS = 4  # the labels with the nearest means, of which the most alike is a face's rival
 EXACT_PEOPLE = 8192  # up to so many, a face is compared with every label
 
 # These are likenesses.
 RECOGNISED = 2.5  # above which a face is like its own label
-LEAST_LEAD = 2.3  # of a rival over the face's own label, in a set of up to about a hundred people
+BEYOND_DOUBT = 4.0  # above which a rival says only that two labels are alike, unless it is three times as high
+LEAST_LEAD = 1.7  # of a rival over the face's own label, in a set of up to about a hundred people
 FAR_BELOW = 4.0  # under nine tenths of the set, at which a face is not its label's even without a rival
-ONE_FACE = 3.0  # above chance, for a label with one face to be another's second name. With n faces it is 1/n of this
+ONE_FACE = 3.0  # more is asked of a match that rests on one face, and 1/n of this of one that rests on n
 
 
 @dataclass(frozen=True)
@@ -61,14 +63,14 @@ def standing(fit: Fit) -> Standing:
     if len(faces.labels) < 2:
         return Standing(np.full(len(faces), np.nan), np.full(len(faces), NOBODY), np.full(len(faces), -np.inf))
     first = _standing(fit, np.ones(len(faces), bool))
-    suspects = _outshone(first, len(faces.labels))
+    suspects = _outshone(first, faces.people)
     suspects &= np.bincount(faces.people, ~suspects)[faces.people] > 1  # each face keeps another to compare with
     return _standing(fit, ~suspects) if suspects.any() else first
 
 
 def misfits(found: Standing, people: np.ndarray, usable: np.ndarray) -> list[Misfit]:
     """The `usable` faces that do not seem to be of their own label, the surest first."""
-    outshone = _outshone(found, people.max() + 1)
+    outshone = _outshone(found, people)
     faces = np.flatnonzero(usable & (outshone | found.outcast))
     # The rival of someone who is not in the set is whoever happens to be nearest.
     suggested = np.where(outshone & (found.to_rival > found.low / 2), found.rival, NOBODY)
@@ -76,11 +78,12 @@ def misfits(found: Standing, people: np.ndarray, usable: np.ndarray) -> list[Mis
     return [Misfit(int(face), int(suggested[face])) for face in faces]
 
 
-def _outshone(found: Standing, people: int) -> np.ndarray:
+def _outshone(found: Standing, people: np.ndarray) -> np.ndarray:
     """A negative likeness says no more than 0 does: true faces in a hard pose have them too."""
     lead = found.to_rival - np.maximum(found.own, 0)
-    doubtful = found.own < np.maximum(RECOGNISED, found.to_rival / 3)
-    return doubtful & (lead > max(LEAST_LEAD, best_by_chance(people) - 0.7))
+    doubtful = found.own < np.maximum(BEYOND_DOUBT, found.to_rival / 3)
+    sizes = np.bincount(people)
+    return doubtful & (lead > max(LEAST_LEAD, best_by_chance(len(sizes)) - 1.3) + ONE_FACE / sizes[found.rival])
 
 
 def second_names(found: Standing, people: np.ndarray, usable: np.ndarray) -> list[list[int]]:
@@ -97,6 +100,9 @@ def second_names(found: Standing, people: np.ndarray, usable: np.ndarray) -> lis
     own = np.bincount(pair_of, np.nan_to_num(found.own[faces])) / votes
     lead = to_rival - best_by_chance(count) - ONE_FACE / votes
     linked = (2 * votes > sizes[pairs[:, 0]]) & (lead > 0) & (to_rival > AS_LIKE * own)
+    # A label's only face may be like the other label just because a face of that person is misfiled there.
+    misfiled = {(each.suggested, people[each.face]) for each in misfits(found, people, usable)}
+    linked &= np.array([sizes[first] > 1 or (first, second) not in misfiled for first, second in pairs], bool)
     return linked_sets(pairs[linked], lead[linked], count)
 
 
@@ -110,7 +116,7 @@ def _standing(fit: Fit, trusted: np.ndarray) -> Standing:
     found = Standing(np.empty(len(faces)), np.empty(len(faces), int), np.empty(len(faces)))
     for fold in np.unique(folds):
         probes, teachers = np.flatnonzero(folds == fold), np.flatnonzero(trusted & (folds != fold))
-        rows = embedded(fit, teachers)
+        rows = embedded(fit, teachers, ASYMMETRY)
         reference = Reference.of(rows, people, order)
         sums = sums_by_person(rows, np.where(trusted, people, len(faces.labels)))[: len(faces.labels)]
         rows = rows[probes]

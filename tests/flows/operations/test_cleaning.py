@@ -77,6 +77,13 @@ def test_train_reads_the_list_of_a_pile_however_its_files_lie(cli, tmp_path):
     assert (trained["images"], trained["people"]) == (40, 8)
 
 
+def test_the_manuals_commands_run(cli, faces):
+    shutil.copytree(faces, "pile")
+    page = (Path(__file__).parents[3] / "docs/cleaning.md").read_text()
+    commands = [line.split()[1:] for line in page.splitlines() if line.startswith("gaborflow ")]
+    assert [cli.run(*command).status for command in commands] == [0, 0, 0]
+
+
 def test_group_leaves_out_the_folder_of_someone_forgotten(cli, faces):
     cli.train(faces)
     cli("forget", "p1", "--yes")
