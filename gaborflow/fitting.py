@@ -34,6 +34,7 @@ REMAINDER_WEIGHT = 0.5
 OUTSIDE_FACES, OUTSIDE_RIDGE = 2000, 2.0
 FEWEST_WHITENED, WIDEST_WHITENED = 10, 2048  # people and values: among fewer, whitening takes out who they are
 PROFILE_FACES, PROFILE_COMPONENTS = 2000, 256
+PROFILE_TELLS = 0.3  # the share of faces that the profile must tell apart by itself, or it only adds noise
 
 
 @dataclass(frozen=True)
@@ -228,9 +229,9 @@ class Fit:
         if len(faces.labels) < FEWEST_PEOPLE or len(faces.labels) == len(faces):
             return None
         rows = np.concatenate(list(faces.features.map(chain)))
-        weight = self.recipe.match.profile * _separation(rows, faces.people)
-        if weight < 0.1 * self.recipe.match.profile:
+        if (share := _told_apart(rows, faces.people)) < PROFILE_TELLS:
             return None
+        weight = self.recipe.match.profile * share**2
         basis = Chain((fit_pca(Rows.of(rows), PROFILE_COMPONENTS, profile.mirror(main.mirror())),))
         return chain + basis + Chain((_project(Wccn(), basis, Rows.of(basis(rows)), faces.people),)), weight
 
@@ -281,14 +282,14 @@ def _blended(main: Chain, other: Chain, weight: float) -> Chain:
     return Chain((Blend((main, other), np.array([1, weight], np.float32) / (1 + weight)),))
 
 
-def _separation(rows: np.ndarray, people: np.ndarray) -> float:
-    """From 0 to 1: the square of the share of faces whose own person is nearer than all but a hundredth of others."""
+def _told_apart(rows: np.ndarray, people: np.ndarray) -> float:
+    """The share of faces whose own person is nearer than all but a hundredth of others."""
     centred = unit(rows - rows.mean(axis=0))
     similarity, same = centred @ centred.T, people[:, None] == people
     bar = np.quantile(similarity[~same], 0.99)
     np.fill_diagonal(same, False)
     best = np.where(same, similarity, -1).max(axis=1)[same.any(axis=1)]
-    return float(np.mean(best > bar) ** 2)
+    return float(np.mean(best > bar))
 
 
 def _sums(projection: Chain, chunk: np.ndarray) -> np.ndarray:
