@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ IMAGE_SUFFIXES = (
 )  # fmt: skip
 
 _FORMATS = ("JPEG", "PNG", "PPM", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "JPEG2000")
+_HEIF_SIGNATURE = rb".{4}ftyp(he[iv][cxms]|mif1|msf1)"
 _UNREAD_FORMATS = {
     "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
     "Photoshop": rb"8BPS",
@@ -97,28 +97,33 @@ def open_image(data: bytes) -> Image.Image | np.ndarray:
     if not data:
         raise NotAnImageError("an empty file")
     try:
-        image = Image.open(io.BytesIO(data), formats=_formats_with_heif() if data[4:8] == b"ftyp" else _FORMATS)
+        image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
     except (OSError, ValueError) as error:
         if not isinstance(error, UnidentifiedImageError) and not data.startswith((b"P", b"BM")):
             raise  # only PGM and BMP have signatures that a text may start with
         if data.startswith((b"II*\0", b"MM\0*")):
             return _float_tiff(data)
-        for name, signature in _UNREAD_FORMATS.items():
-            if re.match(signature, data, re.DOTALL):
-                raise InputError(f"gaborflow does not read {name} images: {_CONVERT}") from None
-        raise NotAnImageError(f"not an image in a format that gaborflow reads: if it is one, {_CONVERT}") from None
+        if not re.match(_HEIF_SIGNATURE, data, re.DOTALL):
+            raise _refusal(data) from None
+        image = _heif(data)
     check_pixels(image.height, image.width)
     if image.format == "PNG" and "exif" not in image.info and any(mark in data for mark in _PNG_METADATA):
         image.load()  # its orientation may come after its pixels
     return image
 
 
-@cache
-def _formats_with_heif() -> tuple[str, ...]:
-    import pi_heif
+def _refusal(data: bytes) -> InputError:
+    for name, signature in _UNREAD_FORMATS.items():
+        if re.match(signature, data, re.DOTALL):
+            return InputError(f"gaborflow does not read {name} images: {_CONVERT}")
+    return NotAnImageError(f"not an image in a format that gaborflow reads: if it is one, {_CONVERT}")
 
-    pi_heif.register_heif_opener()
-    return (*_FORMATS, "HEIF")
+
+def _heif(data: bytes) -> Image.Image:
+    """The plug-in is not registered, since that would change the caller's Pillow."""
+    from pi_heif import HeifImageFile
+
+    return HeifImageFile(io.BytesIO(data))
 
 
 def _float_tiff(data: bytes) -> np.ndarray:
