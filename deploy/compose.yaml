@@ -150,7 +150,7 @@ services:
     healthcheck:
       <<: *checks
       interval: 60s
-      test: [CMD, gaborflow, status, "--workspace=s3://gaborflow/workspace"]
+      test: [CMD, gaborflow, models, "--workspace=s3://gaborflow/workspace"]
 
   service:
     <<: *gaborflow

@@ -46,6 +46,6 @@ spec:
           resources: { requests: { memory: 4Gi } }
           securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
           readinessProbe:
-            exec: { command: [gaborflow, status, "--workspace=s3://gaborflow/workspace"] }
+            exec: { command: [gaborflow, models, "--workspace=s3://gaborflow/workspace"] }
             periodSeconds: 60
             timeoutSeconds: 10
