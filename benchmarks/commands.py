@@ -83,7 +83,7 @@ def prefect(scratch: Path) -> None:
     seconds = race({"without": partial(run, "--no-prefect"), "embedded": run, "bare": bare})[0]
     with PrefectServer(secret, database=scratch / "server.db") as server:
         address = server.wait()
-        seconds |= race({"server": partial(run, PREFECT_API_URL=f"{address}/api", PREFECT_API_AUTH_STRING=secret)})[0]
+        seconds |= race({"server": partial(run, PREFECT_API_URL=address, PREFECT_API_AUTH_STRING=secret)})[0]
     without = seconds["without"]
     print(f"{without:.1f} s without Prefect; a running server adds {seconds['server'] - without:.1f} s")
     print(

@@ -100,7 +100,7 @@ def hardware() -> str:
     blas = next(
         f"{each['internal_api']} {each.get('architecture', '')}"
         for each in threadpool_info()
-        if each["user_api"] == "blas" and "opencv" not in each["filepath"]
+        if each["user_api"] == "blas" and not any(other in each["filepath"] for other in ("opencv", "faiss"))
     )
     memory = psutil.virtual_memory().total / 2**30
     machine = f"{(names or [platform.machine()])[0]}, {os.cpu_count()} cores, {memory:.0f} GiB"

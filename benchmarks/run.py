@@ -23,6 +23,7 @@ def main() -> None:
     import index
     import kernels
     import nights
+    import outside
     import photographs
     import remote
     import scale
@@ -48,6 +49,7 @@ def main() -> None:
         photographs.gallery,
         photographs.pairs,
         photographs.resnet,
+        outside.outside_view,
         strangers.small,
         strangers.promises,
         strangers.odd,
