@@ -17,12 +17,12 @@ from prefect.states import Completed, Failed, State
 
 from gaborflow.errors import GaborflowError
 from gaborflow_flows import training
-from gaborflow_flows.jobs import EvaluateJob, ExtractJob, TrainJob
+from gaborflow_flows.jobs import EvaluateJob, ExtractJob, GroupJob, ReviewJob, TrainJob
 from gaborflow_flows.operations.comparison import table_of
 from gaborflow_flows.operations.evaluate import evaluate_recipes
 from gaborflow_flows.operations.extract import extract_only
-from gaborflow_flows.operations.group import GroupJob, group_pile
-from gaborflow_flows.operations.review import ReviewJob, review_set
+from gaborflow_flows.operations.group import group_pile
+from gaborflow_flows.operations.review import review_set
 from gaborflow_flows.promotion.rule import listed
 from gaborflow_flows.runtime.prefect_server import connected
 from gaborflow_flows.terminal import plain

@@ -166,6 +166,35 @@ class EvaluateJob(DataJob):
                 raise InputError(f"two outputs would be written to {place}: give each its own name")
 
 
+class SurveyJob(DataJob):
+    overrides: tuple[()] = ()  # the bars for likeness hold for the default recipe alone
+    background: Data | None = None  # other people's faces
+
+    def sources(self) -> list[Source]:
+        return [source for source in (self.data, self.background) if source]
+
+
+class ReviewJob(SurveyJob):
+    report: str | None = None
+
+    def check(self) -> None:
+        super().check()
+        if self.report:
+            check_output("--report", self.report, (".html", ".htm"), *self.sources())
+
+
+class GroupJob(SurveyJob):
+    out: str | None = None
+
+    def check(self) -> None:
+        super().check()
+        if not self.out:
+            return
+        check_output("--out", self.out, (".csv",), *self.sources())
+        if self.data.kind in ("archive", "arrays") and not files_at(self.data.url).is_folder(self.data.url):
+            raise InputError(f"a list cannot name the images inside {self.data.location}: unpack it, or use --json")
+
+
 class Variant(NamedTuple):
     family: str  # the recipe's name
     swept: tuple[str, ...]

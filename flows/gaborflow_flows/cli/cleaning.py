@@ -30,7 +30,8 @@ def review(
     as_json: o.Json = False,
 ) -> None:
     """Find wrong labels, people under several names, copies and unusable images in a labelled set."""
-    from gaborflow_flows.operations.review import ReviewJob, review_set
+    from gaborflow_flows.jobs import ReviewJob
+    from gaborflow_flows.operations.review import review_set
 
     others = background and read(data).for_background(background)
     job = ReviewJob.parse({"data": read(data), "background": others, "detector": detector, "report": report, **place})
@@ -51,7 +52,8 @@ def group(
     as_json: o.Json = False,
 ) -> None:
     """Sort unlabelled images by person."""
-    from gaborflow_flows.operations.group import GroupJob, group_pile
+    from gaborflow_flows.jobs import GroupJob
+    from gaborflow_flows.operations.group import group_pile
 
     others = background and read(data).for_background(background)
     job = GroupJob.parse({"data": read(data), "background": others, "detector": detector, "out": out, **place})

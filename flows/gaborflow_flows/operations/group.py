@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from inspect import unwrap
 
 from gaborflow.cleaning.grouping import group
-from gaborflow.errors import InputError
 from gaborflow.faces.framing import Eyes
-from gaborflow_flows.jobs import check_output
+from gaborflow_flows.jobs import GroupJob
 from gaborflow_flows.runtime.run import Run, Runner, StageReport, directly, running, stage
 from gaborflow_flows.stages.catalog import list_images
 from gaborflow_flows.stages.pca import Fitting
-from gaborflow_flows.stages.survey import SurveyJob, extract_and_reduce, find_all_faces
+from gaborflow_flows.stages.survey import extract_and_reduce, find_all_faces
 from gaborflow_flows.terminal import count
 from gaborflow_storage.files import files_at
 from gaborflow_storage.locations import absolute
@@ -24,18 +23,6 @@ from gaborflow_storage.sources.listing import Source
 
 # The folder that holds an image, or else its name. It fits any pile, and a forgotten person's folder is still left out.
 ANY_LABEL = r"(?s)([^/]+)(?:/[^/]+)?$"
-
-
-class GroupJob(SurveyJob):
-    out: str | None = None
-
-    def check(self) -> None:
-        super().check()
-        if not self.out:
-            return
-        check_output("--out", self.out, (".csv",), *self.sources())
-        if self.data.kind in ("archive", "arrays") and not files_at(self.data.url).is_folder(self.data.url):
-            raise InputError(f"a list cannot name the images inside {self.data.location}: unpack it, or use --json")
 
 
 @dataclass(frozen=True)

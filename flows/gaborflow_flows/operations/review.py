@@ -8,25 +8,16 @@ from gaborflow.cleaning.copies import THUMBNAIL, copies, fingerprints
 from gaborflow.cleaning.labels import NOBODY, misfits, second_names, standing
 from gaborflow.cleaning.unusable import poor_faces
 from gaborflow.numerics.engine import spans
-from gaborflow_flows.jobs import check_output
+from gaborflow_flows.jobs import ReviewJob
 from gaborflow_flows.runtime.run import Run, Runner, StageReport, directly, running, stage
 from gaborflow_flows.stages.catalog import list_images
 from gaborflow_flows.stages.pca import Fitting
-from gaborflow_flows.stages.survey import SurveyJob, extract_and_reduce, find_all_faces
+from gaborflow_flows.stages.survey import extract_and_reduce, find_all_faces
 from gaborflow_flows.terminal import count
 from gaborflow_storage.files import files_at
 from gaborflow_storage.locations import absolute
 from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.sources.entries import Entry, Skipped, frames_from
-
-
-class ReviewJob(SurveyJob):
-    report: str | None = None
-
-    def check(self) -> None:
-        super().check()
-        if self.report:
-            check_output("--report", self.report, (".html", ".htm"), *self.sources())
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,13 @@
 
 from gaborflow.errors import InputError
 from gaborflow.recipe import load_recipe
-from gaborflow_flows.jobs import Data, DataJob
+from gaborflow_flows.jobs import SurveyJob
 from gaborflow_flows.runtime.run import Run
 from gaborflow_flows.stages.catalog import list_background, recipe_for
 from gaborflow_flows.stages.extract import extract
 from gaborflow_flows.stages.faces import Pick, check_alignment, choose_detector, find_faces
 from gaborflow_flows.stages.pca import Fitting, reduce
 from gaborflow_storage.sources.catalog import Catalog
-from gaborflow_storage.sources.listing import Source
-
-
-class SurveyJob(DataJob):
-    overrides: tuple[()] = ()  # the bars for likeness hold for the default recipe alone
-    background: Data | None = None  # other people's faces
-
-    def sources(self) -> list[Source]:
-        return [source for source in (self.data, self.background) if source]
 
 
 def find_all_faces(run: Run, job: SurveyJob, catalog: Catalog, pick: Pick) -> list[Catalog]:
