@@ -4,23 +4,22 @@ import atexit
 import gc
 import logging
 import os
-import pkgutil
 import signal
 import sys
 import warnings
-from importlib import import_module
 
 import typer
 
 import gaborflow
 from gaborflow.errors import GaborflowError, InputError
+from gaborflow_flows.cli import cleaning, people, pipeline, recognition, serving, study, upkeep
 from gaborflow_flows.runtime.own_process import log_to_stderr, prepare_process
 from gaborflow_flows.terminal import warn
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for _module in pkgutil.iter_modules(__path__):
-    for _command in getattr(import_module(f"{__name__}.{_module.name}"), "COMMANDS", ()):
+for _module in (pipeline, recognition, serving, people, study, cleaning, upkeep):  # in the order of --help
+    for _command in _module.COMMANDS:
         app.command()(_command)
 
 
