@@ -17,14 +17,20 @@ def ran(result):
     return {stage["stage"] for stage in result["stages"] if not stage["reused"]} - {"catalog", "promote"}
 
 
+def rank1_of_new_shots(file, people):
+    probes = [(person, shot) for person in people for shot in range(5, 13)]
+    found = Model.load(file).identify([face(*probe) for probe in probes])
+    right = [each.matches[0].label == f"p{person}" for each, (person, _) in zip(found, probes, strict=True)]
+    return sum(right) / len(right)
+
+
 @pytest.mark.parametrize("recipe", shipped())
 def test_every_recipe_trains_saves_loads_and_identifies(cli, tmp_path, recipe):
     result = cli(
         "train", draw_people(tmp_path / "faces", range(1, 6), range(5)), "--recipe", recipe, "--stacks", "none"
     )
     assert (result["images"], result["people"], result["promoted"]) == (25, 5, True)
-    found = Model.load(result["model"]).identify([face(person, shot) for person in range(1, 6) for shot in range(5)])
-    assert [each.label for each in found] == [f"p{person}" for person in range(1, 6) for _ in range(5)]
+    assert rank1_of_new_shots(result["model"], range(1, 6)) >= 0.7  # chance is 0.2
 
 
 @pytest.mark.parametrize("distance", ["l1", "l2", "cosine", "mahalanobis-cosine"])
@@ -35,8 +41,8 @@ def test_any_features_combine_with_any_distance(cli, faces, distance):
 
 @pytest.mark.parametrize("recipe", ["gabor-nnda", "fisherfaces", "glltsa"])
 def test_any_features_can_be_registered(cli, faces, recipe):
-    cli.train(faces, "--recipe", recipe, "--set", "registration=true")
-    assert cli.nearest(faces) == [f"p{person}" for person in range(1, 5) for _ in range(4)]
+    result = cli.train(faces, "--recipe", recipe, "--set", "registration=true")
+    assert rank1_of_new_shots(result["model"], range(1, 5)) >= 0.7
 
 
 def test_a_second_run_does_nothing_and_one_more_image_extracts_one(cli, faces):
