@@ -11,6 +11,8 @@ from gaborflow.methods.base import Method, projection
 from gaborflow.rows import Rows
 from gaborflow.scatter import weighted_scatter, within_and_between
 
+ENOUGH_EVIDENCE = 3
+
 
 class Nothing(Method):
     """Match the features as they are, without even PCA."""
@@ -47,6 +49,7 @@ class Wccn(Method):
 
     It whitens by  within + prior · (C/N)² · diag(total) + ridge · mean(diag(total)) · I.  The fewer images a
     person, the more the total scatter stands in for the within-class one. With one each it is whitened PCA.
+    Where there are people enough to tell, the directions in which they differ least then count for less.
     """
 
     method: Literal["wccn"] = "wccn"
@@ -59,7 +62,21 @@ class Wccn(Method):
         within, between = within_and_between(rows, people)
         total, sparseness = np.diag(within + between), (people.max() + 1) / len(people)
         variation = within + np.diag(self.prior * sparseness**2 * total + self.ridge * total.mean())
-        return projection(rows, whitener(variation)[:, : self.size(rows, rows.width)])
+        directions, count = whitener(variation), people.max() + 1
+        evidence = min(count, len(people) - count) / rows.width  # degrees of freedom of the poorer scatter, a dimension
+        if evidence > ENOUGH_EVIDENCE:
+            directions = _weighted(directions, within + between, min(1, evidence / ENOUGH_EVIDENCE - 1))
+        return projection(rows, directions[:, : self.size(rows, rows.width)])
+
+
+def _weighted(directions: np.ndarray, total: np.ndarray, noise: float) -> np.ndarray:
+    """Turned to the axes of the total scatter, widest first, each with a Wiener filter's gain.
+
+    `noise` is in units of the median axis's scatter.
+    """
+    spreads, axes = np.linalg.eigh(directions.T @ total @ directions)
+    spreads = np.maximum(spreads, 1e-12)
+    return (directions @ (axes * spreads / (spreads + noise * np.median(spreads))))[:, ::-1]
 
 
 def whitener(scatter: np.ndarray) -> np.ndarray:
