@@ -98,7 +98,7 @@ class Fit:
     @cached_property
     def pca_features(self) -> Rows:
         """What PCA and the registration's template are fitted on."""
-        sets = [] if self.background_leads else [self._teachers]
+        sets = [] if self.background_leads else [self.teachers]
         sets += [self.background] if self.background else []
         share = MOST_JOINED / sum(map(len, sets))
         if self.recipe.views and share < 1:
@@ -106,7 +106,7 @@ class Fit:
         return sum((faces.features for faces in sets[1:]), sets[0].features)
 
     @cached_property
-    def _teachers(self) -> Faces:
+    def teachers(self) -> Faces:
         return self.faces if len(self.teaching) == len(self.faces) else self.faces.select(self.teaching)
 
     @cached_property
@@ -185,7 +185,7 @@ class Fit:
             main = self.recipe.features
             if not main.has_grid:
                 return Chain((Columns(np.array([0, main.width])),))
-            template = self._teachers.features.mean()[: main.width].astype(np.float32).reshape(-1, *main.shape[-2:])
+            template = self.teachers.features.mean()[: main.width].astype(np.float32).reshape(-1, *main.shape[-2:])
             return Chain((Columns(np.array([0, main.width])), Detail(template)))
         embedding = self._with_remainder or (self.basis + self._finish).fused()
         if self._profile:
@@ -249,8 +249,7 @@ class Fit:
     def _background_cohort(self) -> Cohort | None:
         if not (faces := self.background):
             return None
-        order = np.lexsort((faces.pictures, turns(faces.people, faces.pictures)))
-        return Cohort.sampled(faces.features.lazily(self.embedding, self._width), -1 - faces.people, order)
+        return Cohort.sampled(faces.features.lazily(self.embedding, self._width), -1 - faces.people, faces.pictures)
 
     @property
     def _width(self) -> int:

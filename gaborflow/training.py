@@ -92,7 +92,7 @@ def assemble(
 
 
 def _norms(fitted: Fit) -> Norms:
-    faces, sample = fitted.faces, fitted.faces.sample(NORM_FACES)
+    faces, sample = fitted.teachers, fitted.teachers.sample(NORM_FACES)
     features, people = faces.features.take(sample), faces.people[sample]
     if (others := fitted.background) and len(sample) < NORM_FACES // 2:  # faces vary more than a few people show
         sample = others.sample(len(sample), each=1)

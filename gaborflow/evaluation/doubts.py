@@ -48,7 +48,10 @@ def _compared(rows: Rows, people: np.ndarray, pictures: np.ndarray, asked: np.nd
 
     A likeness is the median cosine to a person's other images, in deviations from that of different people.
     """
-    sample = np.unique(np.linspace(0, len(rows) - 1, 300).astype(int))
+    places, images = turns(people, pictures), np.full((people.max() + 1, COMPARED), -1)
+    compared = np.flatnonzero(places < COMPARED)
+    images[people[compared], places[compared]] = compared
+    sample = compared[np.unique(np.linspace(0, len(compared) - 1, 300).astype(int))]
     mean = rows.take(sample).mean(axis=0)
     rows = rows.lazily(lambda chunk: unit(chunk - mean), rows.width)
     usual = (rows.take(sample) @ rows.take(sample).T)[people[sample][:, None] != people[sample]]
@@ -56,9 +59,6 @@ def _compared(rows: Rows, people: np.ndarray, pictures: np.ndarray, asked: np.nd
         return (_Likeness(np.zeros(len(asked)), np.zeros(len(asked))),) * 2
     middle = np.median(usual)
     deviation = 1.4826 * np.median(np.abs(usual - middle)) + 1e-9
-
-    places, images = turns(people, pictures), np.full((people.max() + 1, COMPARED), -1)
-    images[people[places < COMPARED], places[places < COMPARED]] = np.flatnonzero(places < COMPARED)
 
     def likeness(faces: np.ndarray, persons: np.ndarray) -> np.ndarray:
         others, products = images[persons], np.empty((len(faces), COMPARED))

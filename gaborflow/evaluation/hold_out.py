@@ -27,7 +27,8 @@ FEWEST_DISTANCES = 4
 MOST_AMONG = 750  # strangers who are compared with one another
 # Where no stranger can be left out, one in a hundred is assumed to come within these of a person with five images.
 # They were measured on ORL, Yale, Yale B, UMIST and LFW, and are the nearest of the five, less a margin.
-DETAIL_DISTANCE, DETAIL_POWER = 0.54, 25  # for the default's features, compared without learning
+DETAIL_DISTANCES, DETAIL_POWER = (0.3, 0.54), 25  # for the default's features, compared without learning
+TIMES_OWN = 1.45  # the usual distance within a person, which picks a distance in that range
 OWN_DISTANCE, OWN_POWER = 0.8, 12  # for any other, in units of the usual distance within a person
 
 
@@ -187,18 +188,20 @@ def _measured(fit: Fit, done: list[_Outcome]) -> Calibration | None:
 
 def _assumed(fit: Fit) -> Calibration:
     """For a set that is too small to leave anyone out of."""
-    five_images = 5**EXPONENT
+    sample = fit.teachers.sample(256)
+    rows, people = fit.gallery.rows.take(fit.teaching[sample]), fit.teachers.people[sample]
+    distances = fit.gallery.among(rows[None])
+    np.fill_diagonal(distances, np.inf)
+    own = np.where(people[:, None] == people, distances, np.inf).min(axis=1)
+    usual = float(np.median(own[np.isfinite(own)])) if np.isfinite(own).any() else np.inf
+
     if not fit.learns and fit.recipe.features == load_recipe().features:
-        tail = Tail.assumed(DETAIL_DISTANCE, DETAIL_POWER, five_images)
+        # Where one person's images are very alike, as in a studio, different people's are more alike too.
+        distance, power = float(np.clip(TIMES_OWN * usual, *DETAIL_DISTANCES)), DETAIL_POWER
     else:
-        sample = fit.faces.sample(256)
-        distances, people = fit.gallery.among(fit.gallery.rows.take(sample)[None]), fit.faces.people[sample]
-        np.fill_diagonal(distances, np.inf)
-        own = np.where(people[:, None] == people, distances, np.inf).min(axis=1)
-        usual = np.median(own[np.isfinite(own)]) if np.isfinite(own).any() else distances.min() / 2
-        tail = Tail.assumed(
-            OWN_DISTANCE * max(float(usual), 1e-3) if np.isfinite(usual) else 1e-3, OWN_POWER, five_images
-        )
+        usual = usual if np.isfinite(usual) else float(distances.min()) / 2
+        distance, power = OWN_DISTANCE * max(usual, 1e-3) if np.isfinite(usual) else 1e-3, OWN_POWER
+    tail = Tail.assumed(distance, power, 5**EXPONENT)
     return Calibration(tail, tail, tail, np.array(EXPONENT), np.array(1.0))
 
 

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gaborflow.labels import turns
 from gaborflow.rows import Rows
 from gaborflow.search.distances import unit
 
 MOST_MEMBERS = 600  # from the gallery, and as many from a background
+MOST_OF_ONE = 12  # images of one person: the frames of a video must not be the whole cohort
 DEVIATIONS = 3  # a face's level is so many standard deviations nearer than its mean distance to the cohort
 FEW_PEOPLE = 6  # a cohort of so many has half its say
 LOWEST_LEVEL = 0.3
@@ -23,9 +25,11 @@ class Cohort:
     people: np.ndarray  # (n,) a gallery's person, or a negative number for one of the background
 
     @classmethod
-    def sampled(cls, rows: Rows, people: np.ndarray, order: np.ndarray) -> "Cohort":
-        """The first rows in `order`."""
-        chosen = np.sort(order[:MOST_MEMBERS])
+    def sampled(cls, rows: Rows, people: np.ndarray, keys: np.ndarray) -> "Cohort":
+        """One image of each person in turn, in the order of their keys."""
+        places = turns(people, keys)
+        order = np.lexsort((keys, places))
+        chosen = np.sort(order[places[order] < MOST_OF_ONE][:MOST_MEMBERS])
         return cls(unit(rows.take(chosen)), people[chosen])
 
     def __add__(self, other: "Cohort") -> "Cohort":

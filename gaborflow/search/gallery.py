@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaborflow.labels import number_people, turns
+from gaborflow.labels import number_people
 from gaborflow.numerics.engine import SERIAL, spans
 from gaborflow.rows import Rows
 from gaborflow.search.cohort import Centres, Cohort, normalised
@@ -81,7 +81,7 @@ class Gallery:
             self.people[kept],
             self.images.keys[kept],
         )
-        cohort = Cohort.sampled(rows, people, np.lexsort((keys, turns(people, keys))))
+        cohort = Cohort.sampled(rows, people, keys)
         cohort = background + cohort if background else cohort
         return replace(self, cohort=cohort, centres=Centres.of(rows, people, cohort))
 
