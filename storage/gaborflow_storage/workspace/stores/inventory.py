@@ -75,8 +75,8 @@ class Inventory:
         family, stack_family = f"features/{key_of(VERSION, views.settings, alignment)}", None
         if isinstance(views.main, Gabor) and stacks != "none":
             stack_family = f"stacks/{key_of(VERSION, views.main.stack_settings, alignment, stacks)}"
+            stack_family = next((name for name in stored if name.startswith("stacks/")), stack_family)
         family = next((name for name in stored if name.startswith("features/")), family)
-        stack_family = next((name for name in stored if name.startswith("stacks/")), stack_family)
         segments = _sound_segments(workspace, engine, family)
         unusable = {key: reason for segment in segments for key, reason in segment.skipped.items()}
         with_stacks = locate(_sound_segments(workspace, engine, stack_family)) if stack_family else {}
