@@ -49,7 +49,8 @@ def main() -> None:
     atexit.register(gc.freeze)  # the last collection would walk every library's objects, for a quarter of a second
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log_to_stderr("gaborflow", logging.WARNING if sys.stderr.isatty() else logging.INFO)  # a terminal has progress bars
-    logging.getLogger("distributed.client").disabled = True  # what it would log ends the run with an error of our own
+    for name in ("distributed.client", "distributed.batched"):  # what they log ends the run with an error of our own
+        logging.getLogger(name).disabled = True
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
