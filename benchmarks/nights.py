@@ -197,7 +197,7 @@ def _saved_again(site: Site) -> Iterator[str]:
 def _harder_people_enrolled(site: Site) -> Iterator[str]:
     folders = [folder for folder in sorted(data("lfw").iterdir()) if len(list(folder.iterdir())) == 5]
     for folder in folders[:15]:
-        enroll(Job(workspace=str(site.workspace)), folder.name, Probes([Source(location=str(folder))]))
+        enroll(Job(workspace=str(site.workspace)), folder.name, Probes([Source(location=str(folder))]), force=True)
     yield "after enrolling 15 harder people"
     site.add("s21", 21)
     yield "and the night after"

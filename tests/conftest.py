@@ -143,7 +143,11 @@ class Cli:
         return [result["matches"][0]["label"] for result in self("identify", *arguments)["results"]]
 
     def matches(self, *arguments):
-        return [result["matches"] for result in self("identify", *arguments)["results"]]
+        """Each probe's nearest people and their distances, wherever the gallery's images came from."""
+        return [
+            [{"label": match["label"], "distance": match["distance"]} for match in result["matches"]]
+            for result in self("identify", *arguments)["results"]
+        ]
 
 
 @pytest.fixture

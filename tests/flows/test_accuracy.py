@@ -93,7 +93,7 @@ def test_orl_gives_the_same_model_in_every_layout(cli, data, tmp_path):
     answers = []
     for n, source in enumerate((data / "orl", shutil.make_archive("orl", "zip", data, "orl"), clean, excel)):
         cli("train", source, "--stacks", "none", "--workspace", f"w{n}")
-        answers.append(cli("identify", data / "yale", "--only", "subject01", "--workspace", f"w{n}"))
+        answers.append(cli.matches(data / "yale", "--only", "subject01", "--workspace", f"w{n}"))
     assert answers == [answers[0]] * 4
 
 

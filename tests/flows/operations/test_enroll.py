@@ -16,7 +16,7 @@ def test_enrolments_cost_about_their_own_size_and_leave_the_earlier_fit_to_roll_
     before, new = size(workspace), [draw(faces.parent / f"{person}.png", person) for person in range(10, 15)]
     for file in new:
         model = cli("enroll", file.stem, file)["model"]
-    rows = 3 * Model.load(model).gallery.rows[0].nbytes  # in the gallery, in the cohort, and as a centre
+    rows = 3 * 4 * Model.load(model).gallery.rows.width  # in the gallery, in the cohort, and as a centre
     assert size(workspace) - before < 1.1 * sum(file.stat().st_size + rows for file in new)
     assert model == cli("status")["model"]
     assert Model.load(model).identify(face(12))[0].label == "12"
@@ -40,7 +40,7 @@ def test_a_face_or_a_name_that_is_plainly_anothers_takes_force_and_can_be_taken_
     (tmp_path / "again.png").unlink()
     assert cli("enroll", "New Hire", "again.png", "--undo")["images"] == 49
     assert cli("enroll", "New Hire", "--undo")["people"] == 12
-    assert cli.matches(photo)[0][0] == {"label": "p3", "distance": pytest.approx(0, abs=1e-4), "image": str(photo)}
+    assert cli.matches(photo)[0][0] == {"label": "p3", "distance": pytest.approx(0, abs=1e-4)}
     assert not contents(workspace / "people/images")
 
 

@@ -178,7 +178,7 @@ def test_a_lost_scheduler_is_one_error(crowd, tmp_path, workspace, stack):
     assert run.wait() == 1
     *stages, error = log.read_text().splitlines()
     assert error.startswith(f"error: lost the Dask scheduler at {dask.address}")
-    assert all(line.startswith(("Waiting", "catalog: ")) for line in stages), stages
+    assert all(line.startswith(("Waiting", "catalog: ", "faces: ")) for line in stages), stages
 
 
 KILLS = int(os.environ.get("GABORFLOW_TEST_KILLS", 3))

@@ -71,8 +71,11 @@ def test_lists_and_archives_are_read_from_s3(cli, s3, bucket, faces, tmp_path):
         f"{bucket}/lists/all.csv",
         "".join(f"..\\faces\\p{p}\\{n}.png;p{p}\r\n" for p in range(1, 5) for n in range(1, 5)).encode(),
     )
-    model = cli.train(faces)["model"]
-    assert [cli.train(f"{bucket}/{name}")["model"] for name in ("set.zip", "lists/all.csv")] == [model] * 2
+    cli.train(faces)
+    local = cli.matches(faces)
+    for name in ("set.zip", "lists/all.csv"):
+        result = cli.train(f"{bucket}/{name}")
+        assert (result["promoted"], result["reused"], cli.matches(faces)) == (True, 16, local)
 
 
 def test_wrong_credentials_are_named_and_not_repeated(s3, bucket, tmp_path):

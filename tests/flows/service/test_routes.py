@@ -107,7 +107,7 @@ def test_identify_answers_throughout_a_forget_that_waits_for_the_lock(client, wo
 
 
 def test_only_an_enrolled_upload_reaches_a_disk(client, workspace, monkeypatch):
-    before, spooled = stored(workspace), []
+    before, spooled, in_memory = stored(workspace), [], set(fsspec.filesystem("memory").store)
     monkeypatch.setattr(tempfile.SpooledTemporaryFile, "rollover", lambda file: spooled.append(file))
     large = encoded(Image.fromarray(face(1, 9)).resize((1500, 1500)), "BMP")
     assert len(large) > 2 * 2**20
@@ -119,7 +119,7 @@ def test_only_an_enrolled_upload_reaches_a_disk(client, workspace, monkeypatch):
     enrolled = client.post("/enroll", data={"label": "../guest", "force": True}, files=[upload(6, 0), upload(6, 9)])
     assert answers.Enrolled.model_validate(enrolled.json()).people == 5
     assert set(stored(workspace / "people/images").values()) == {encoded(face(6, 0)), encoded(face(6, 9))}
-    assert not fsspec.filesystem("memory").store
+    assert set(fsspec.filesystem("memory").store) == in_memory
 
 
 def test_a_match_is_shown_by_the_very_image_that_matched(cli, faces, serve):
