@@ -28,7 +28,7 @@ MOST_AMONG = 750  # strangers who are compared with one another
 # Where no stranger can be left out, one in a hundred is assumed to come within these of a person with five images.
 # They were measured on ORL, Yale, Yale B, UMIST and LFW, and are the nearest of the five, less a margin.
 DETAIL_DISTANCES, DETAIL_POWER = (0.3, 0.54), 25  # for the default's features, compared without learning
-TIMES_OWN = 1.45  # the usual distance within a person, which picks a distance in that range
+TIMES_OWN = 1.4  # the usual distance within a person, which picks a distance in that range
 OWN_DISTANCE, OWN_POWER = 0.8, 12  # for any other, in units of the usual distance within a person
 
 

@@ -30,6 +30,7 @@ def test_pixels_give_the_published_baseline(cli, data, name, expected):
         ("yaleb/subset1", "probe:{}/yaleb/subset5", 98),
         ("orl", "first:2", 97.5),
         ("lfw-ten.csv", "first:5", 84),
+        ("umist", "first:3", 67),
     ],
 )
 def test_the_default_reaches_its_scores(cli, data, source, protocol, least):

@@ -124,6 +124,13 @@ def test_a_video_of_one_person_does_not_cost_the_others_their_names(orl):
     assert strangers <= 0.05
 
 
+@pytest.mark.parametrize("people", [[2], [5], [1, 2]])
+def test_the_smallest_galleries_turn_away_strangers_from_their_own_studio(people):
+    model = gaborflow.fit([face(person, shot) for person in people for shot in range(4)], np.repeat(people, 4))
+    assert [each.label for each in model.identify([face(people[0], 8), face(people[0], 9)])] == [str(people[0])] * 2
+    assert sum(bool(each.label) for each in model.identify([face(person, 9) for person in range(10, 50)])) <= 2
+
+
 def test_one_image_of_one_person_makes_a_model():
     model = gaborflow.fit([face(1)], ["only"])
     assert [each.label for each in model.identify([face(1, 5), face(2), face(3)])] == ["only", None, None]

@@ -84,6 +84,14 @@ def test_lltsa_follows_its_definition_and_reads_no_labels(classes):
     np.testing.assert_array_equal(found, gaborflow.LLTSA().fit(points).components_.T)
 
 
+def test_wccn_with_many_people_shrinks_the_directions_that_tell_nobody_apart():
+    random, people = np.random.default_rng(0), np.repeat(np.arange(200), 4)
+    centres = random.normal(size=(200, 8)) * [3, 3, 0, 0, 0, 0, 0, 0]
+    found = gaborflow.WCCN().fit(centres[people] + random.normal(size=(800, 8)), people).components_
+    gains = np.linalg.norm(found, axis=0)  # whitening alone would make them about equal
+    assert gains[2:].max() < 0.75 * gains[:2].min()
+
+
 def test_wccn_whitens_the_within_class_scatter_with_its_prior(classes):
     points, people = classes
     residuals, total = points - np.array([points[people == p].mean(axis=0) for p in people]), (points**2).sum(axis=0)
