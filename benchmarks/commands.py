@@ -63,7 +63,7 @@ def train(scratch: Path) -> None:
     dd = process(
         "dd", "if=/dev/zero", f"of={scratch / 'zeros'}", "bs=10M", f"count={stored // (10 * 2**20)}", "oflag=direct"
     )
-    writing = next(stage["seconds"] for stage in times["gabor-nnda"].result["stages"] if stage["name"] == "extract")
+    writing = next(stage["seconds"] for stage in times["gabor-nnda"].result["stages"] if stage["stage"] == "extract")
     print(
         f"extraction stores {stored / 1e9:.1f} GB at {stored / writing / 1e9:.2f} GB/s, "
         f"{dd.seconds / writing:.0%} of dd's pace"

@@ -99,7 +99,7 @@ def promises(scratch: Path) -> None:
         print(
             count,
             "people:",
-            *(f"{kind} {np.mean(rates, axis=0).round(2)}" for kind, rates in measured.items()),
+            *(f"{kind} {np.mean(rates, axis=0).round(3)}" for kind, rates in measured.items()),
             flush=True,
         )
 
@@ -129,6 +129,7 @@ SPOILT: dict[str, Callable[..., object]] = {
     "text": _text,
     "masked": _covered(slice(66, None), 230),
     "eyes covered": _covered(slice(42, 60), 10),
+    "turned 15°": lambda image, _: Image.fromarray(image).rotate(15),
     "turned 25°": lambda image, _: Image.fromarray(image).rotate(25),
 }
 

@@ -21,7 +21,7 @@ from gaborflow.maps import Chain
 from gaborflow.numerics.engine import Threads, spans
 from gaborflow.search.distances import unit
 from gaborflow.search.gallery import Gallery, Images
-from gaborflow.search.norms import CLEARLY_ODD, NOT_A_CROP, ODD, UNLIKE, Norms, attracts, both_odd, reason_for
+from gaborflow.search.norms import CLEARLY_ODD, NOT_A_CROP, ODD, UNLIKE, Norms, attracts, both_odd, leeway, reason_for
 from gaborflow.search.thresholds import Calibration, HoldOut
 
 PROBE_BATCH = 512
@@ -266,7 +266,10 @@ class Model:
         if self.norms:
             departures = self.norms.departures(features)
             oddness = departures.max(axis=1)
-            doubt = both_odd(*oddness) if distance <= threshold else oddness.max() >= ODD
+            if distance <= threshold:
+                doubt = both_odd(*oddness) or distance > threshold * leeway(*departures)
+            else:
+                doubt = oddness.max() >= ODD
             if doubt or any(map(self.norms.is_no_face, departures)):
                 which = ("first", "second")[oddness.argmax()]
                 return Verdict(

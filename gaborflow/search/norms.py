@@ -15,6 +15,7 @@ from gaborflow.features.registration import Registration
 from gaborflow.numerics.engine import spans
 
 CLEARLY_ODD, ODD, NEARLY_ODD, UNUSUAL = 1.3, 1.0, 0.85, 0.55  # of oddness, where 1 is the edge of the usual
+SLIGHT = 0.3  # a departure that any two pictures may share
 LIKENESS, PATCH, TEXTURE = 0, 1, slice(2, None)  # the measures
 DEVIATIONS = (3.0, 3.0, 4.0)  # that the usual range of each reaches
 LEAST_DEVIATION = (0.05, 0.13, 0.03)
@@ -90,6 +91,12 @@ def reason_for(departures: np.ndarray) -> str:
 def both_odd(first: float, second: float) -> bool:
     """Whether two pictures of this oddness may be near each other for that reason alone."""
     return min(first, second) >= UNUSUAL and first + second >= ODD + UNUSUAL
+
+
+def leeway(first: np.ndarray, second: np.ndarray) -> float:
+    """The share of a pair's threshold that is left once two pictures depart in the same way, even slightly."""
+    shared = float(np.sqrt(np.maximum(first, 0) * np.maximum(second, 0)).max())
+    return min(1, 1 + SLIGHT - shared)
 
 
 def attracts(image: float, probe: float) -> bool:

@@ -66,6 +66,7 @@ def page_of_text(random):
 
 
 ODD = {
+    "rolled": lambda image, _: np.array(Image.fromarray(image).rotate(25)),
     "blurred": lambda image, _: Image.fromarray(image).filter(ImageFilter.GaussianBlur(3)),
     "dark": lambda image, random: np.clip(image * 0.05 + random.normal(0, 2, image.shape), 0, None).astype(np.uint8),
     "tiny": lambda image, _: Image.fromarray(image).resize((12, 14)),
