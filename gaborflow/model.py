@@ -129,7 +129,8 @@ class Model:
         """The distance beyond which a probe is a stranger, for the gallery as it now is."""
         if not self.calibration or (rate := self.recipe["match"]["false_accept"]) == 1:
             return None
-        return self.calibration.gallery_threshold(rate, *np.split(self.gallery.people, [self.gallery.fitted]))
+        fitted, enrolled = np.split(self.gallery.people, [self.gallery.fitted])
+        return self.calibration.gallery_threshold(rate, fitted, enrolled, relative=bool(self.gallery.cohort))
 
     @cached_property
     def pair_threshold(self) -> float | None:

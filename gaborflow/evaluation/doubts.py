@@ -16,6 +16,7 @@ from gaborflow.search.neighbours import nearest_people
 COMPARED = 6  # images of each person
 AS_LIKE = 0.7  # of a face's likeness to its own person, from which it is as like another
 MORE_LIKE = 1.5  # deviations by which it is plainly more like another
+MANY_PEOPLE = 100
 UNUSUAL, EXTREME = 2.5, 6.0  # deviations from the likeness of different people
 
 
@@ -25,9 +26,9 @@ class _Likeness(NamedTuple):
     own: np.ndarray
     other: np.ndarray
 
-    @property
-    def in_doubt(self) -> np.ndarray:
-        return np.where(np.isnan(self.own), self.other > EXTREME, self.other > np.maximum(UNUSUAL, AS_LIKE * self.own))
+    def in_doubt(self, people: int) -> np.ndarray:
+        other = self.other / max(1, people / MANY_PEOPLE) ** 0.25  # among more people, a stranger finds a closer double
+        return np.where(np.isnan(self.own), other > EXTREME, other > np.maximum(UNUSUAL, AS_LIKE * self.own))
 
 
 def misfiled(rows: Rows, people: np.ndarray, pictures: np.ndarray) -> np.ndarray:
@@ -40,7 +41,7 @@ def misfiled(rows: Rows, people: np.ndarray, pictures: np.ndarray) -> np.ndarray
 def doubtful(rows: Rows, people: np.ndarray, pictures: np.ndarray, asked: np.ndarray) -> np.ndarray:
     """For each row number in `asked`, whether it and the nearest face of another label may be one person."""
     faces, nearest = _compared(rows.on(SERIAL), people, pictures, asked)
-    return faces.in_doubt | nearest.in_doubt
+    return faces.in_doubt(people.max() + 1) | nearest.in_doubt(people.max() + 1)
 
 
 def _compared(rows: Rows, people: np.ndarray, pictures: np.ndarray, asked: np.ndarray) -> tuple[_Likeness, _Likeness]:

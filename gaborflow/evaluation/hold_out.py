@@ -210,5 +210,7 @@ def _hold_out(fit: Fit, calibration: Calibration, done: list[_Outcome]) -> HoldO
         return None
     probes, right, distances = (np.concatenate(column) for column in list(zip(*done, strict=True))[:3])
     rate, people = fit.recipe.match.false_accept, fit.faces.people
-    threshold = calibration.gallery_threshold(rate, people, people[:0]) if rate < 1 else np.inf
+    threshold = (
+        calibration.gallery_threshold(rate, people, people[:0], bool(fit.gallery.cohort)) if rate < 1 else np.inf
+    )
     return HoldOut(fit.faces.images.keys[probes], right, right & (distances * fit.gallery.spread <= threshold))

@@ -72,7 +72,10 @@ class Gallery:
         return len(self.rows)
 
     def with_cohort(self, background: Cohort | None) -> "Gallery":
-        """Scored against a sample of its own images, an even share for each person, and these of other people."""
+        """Scored against a sample of its fitted images, and these of other people.
+
+        Enrolled images stay out of it, since they would change the scale on which the threshold was set.
+        """
         trusted = ~self.images.misfiled
         trusted |= np.bincount(self.people, trusted)[self.people] == 0  # everyone needs a centre
         kept = np.flatnonzero(trusted)
@@ -81,7 +84,8 @@ class Gallery:
             self.people[kept],
             self.images.keys[kept],
         )
-        cohort = Cohort.sampled(rows, people, keys)
+        fitted = np.flatnonzero(kept < self.fitted) if self.fitted else np.arange(len(kept))
+        cohort = Cohort.sampled(rows.select(fitted), people[fitted], keys[fitted])
         cohort = background + cohort if background else cohort
         return replace(self, cohort=cohort, centres=Centres.of(rows, people, cohort))
 

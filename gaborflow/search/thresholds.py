@@ -7,6 +7,7 @@ import numpy as np
 
 TAIL = 50  # the smallest distances, too few to count on, are replaced by a power law
 OUTLIER = 5  # times the tail's median depth: a nearer stranger is rather one person under two labels
+RELATIVE_POWER = 10  # distances relative to a cohort thin out at least so fast, however a few of them are spread
 FEW_PEOPLE = 30  # with so many strangers the risk counts double, since a look-alike may well have been missed
 
 
@@ -24,7 +25,7 @@ class Tail:
         shares = np.arange(1, 200) / 200
         return cls(one_percent * (100 * shares) ** (1 / power), np.array(rivals), np.array(10**6))
 
-    def hazard(self, distance: float) -> float:
+    def hazard(self, distance: float, least_power: float) -> float:
         """−log of the chance that a stranger is farther than `distance` from one rival."""
         count = len(self.distances)
         edge = min(TAIL, count // 2)
@@ -34,7 +35,7 @@ class Tail:
             logs = np.log(np.maximum(self.distances[: edge + 1], 1e-3))
             depths = logs[-1] - logs[:-1]
             power = 1 / max(float(np.minimum(depths, OUTLIER * np.median(depths)).mean()), 1e-9)  # Hill's estimate
-            share = (edge + 1) / (count + 1) * (distance / self.distances[edge]) ** power
+            share = (edge + 1) / (count + 1) * (distance / self.distances[edge]) ** max(power, least_power)
         return -math.log1p(-share) / float(self.rivals) * (1 + FEW_PEOPLE / float(self.people))
 
 
@@ -48,13 +49,19 @@ class Calibration:
     exponent: np.ndarray  # () a person with n images counts as n ** exponent rivals
     unit: np.ndarray  # () the gallery's spread when it was fitted
 
-    def gallery_threshold(self, rate: float, fitted: np.ndarray, enrolled: np.ndarray) -> float:
-        """The distance within which `rate` of strangers find someone, given each fitted and enrolled image's person."""
-        risks = [(self.fitted, rivals(fitted, self.exponent)), (self.unseen, rivals(enrolled, self.exponent))]
+    def gallery_threshold(self, rate: float, fitted: np.ndarray, enrolled: np.ndarray, relative: bool = False) -> float:
+        """The distance within which `rate` of strangers find someone, given each fitted and enrolled image's person.
+
+        Distances are `relative` if they are to a cohort.
+        """
+        risks = [
+            (self.fitted, rivals(fitted, self.exponent), RELATIVE_POWER if relative else 0),
+            (self.unseen, rivals(enrolled, self.exponent), 0),
+        ]
         return float(self.unit) * _solve(rate, risks)
 
     def pair_threshold(self, rate: float) -> float:
-        return float(self.unit) * _solve(rate, [(self.pairs, 1)])
+        return float(self.unit) * _solve(rate, [(self.pairs, 1, 0)])
 
 
 @dataclass(frozen=True)
@@ -71,11 +78,14 @@ def rivals(people: np.ndarray, exponent: float | np.ndarray) -> float:
     return float(np.sum(np.bincount(people) ** exponent))
 
 
-def _solve(rate: float, risks: list[tuple[Tail, float]]) -> float:
-    """By bisection. It stays just above 0, so that the very same picture never misses by rounding."""
-    low, high = 1e-4, max(float(tail.distances[-1]) for tail, _ in risks)
+def _solve(rate: float, risks: list[tuple[Tail, float, int]]) -> float:
+    """By bisection. It stays just above 0, so that the very same picture never misses by rounding.
+
+    Each risk is a tail, its number of rivals, and the least power by which it falls.
+    """
+    low, high = 1e-4, max(float(tail.distances[-1]) for tail, *_ in risks)
     for _ in range(50):
         middle = (low + high) / 2
-        hazard = sum(count * tail.hazard(middle) for tail, count in risks if count)
+        hazard = sum(count * tail.hazard(middle, power) for tail, count, power in risks if count)
         low, high = (middle, high) if hazard <= -math.log1p(-rate) else (low, middle)
     return low

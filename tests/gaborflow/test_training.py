@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 import gaborflow
 from gaborflow import InputError
+from gaborflow.faces.decoding import OpenPicture
 
 from drawn import face
 
@@ -130,6 +131,16 @@ def test_the_smallest_galleries_turn_away_strangers_from_their_own_studio(people
     model = gaborflow.fit([face(person, shot) for person in people for shot in range(4)], np.repeat(people, 4))
     assert [each.label for each in model.identify([face(people[0], 8), face(people[0], 9)])] == [str(people[0])] * 2
     assert sum(bool(each.label) for each in model.identify([face(person, 9) for person in range(10, 50)])) <= 2
+
+
+def test_people_who_are_enrolled_get_their_names_even_when_they_outnumber_the_fitted(orl):
+    model = gaborflow.fit(flat(orl[:12, :5]), np.repeat(range(12), 5))
+    features = model.views.extract([model.look(OpenPicture(image))[0].frames for image in flat(orl[12:30, :5])])
+    keys = [str(n) for n in range(len(features))]
+    grown = model.enrolling(features, [str(person) for person in np.repeat(range(12, 30), 5)], keys, keys)
+    found = [each.label for each in grown.identify(flat(orl[12:30, 5:]))]
+    assert np.mean(np.array(found) == np.repeat(range(12, 30), 5).astype(str)) >= 0.4
+    assert np.mean([bool(each.label) for each in grown.identify(flat(orl[30:]))]) <= 0.05
 
 
 def test_one_image_of_one_person_makes_a_model():

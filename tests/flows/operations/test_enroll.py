@@ -16,7 +16,7 @@ def test_enrolments_cost_about_their_own_size_and_leave_the_earlier_fit_to_roll_
     before, new = size(workspace), [draw(faces.parent / f"{person}.png", person) for person in range(10, 15)]
     for file in new:
         model = cli("enroll", file.stem, file)["model"]
-    rows = 3 * 4 * Model.load(model).gallery.rows.width  # in the gallery, in the cohort, and as a centre
+    rows = 2 * 4 * Model.load(model).gallery.rows.width  # float32, in the gallery and as the centre of a person
     assert size(workspace) - before < 1.1 * sum(file.stat().st_size + rows for file in new)
     assert model == cli("status")["model"]
     assert Model.load(model).identify(face(12))[0].label == "12"
