@@ -67,7 +67,6 @@ def page_of_text(random):
 
 
 ODD = {
-    "rolled": lambda image, _: np.array(Image.fromarray(image).rotate(25)),
     "blurred": lambda image, _: Image.fromarray(image).filter(ImageFilter.GaussianBlur(3)),
     "dark": lambda image, random: np.clip(image * 0.05 + random.normal(0, 2, image.shape), 0, None).astype(np.uint8),
     "tiny": lambda image, _: Image.fromarray(image).resize((12, 14)),
@@ -90,6 +89,11 @@ def test_being_odd_in_the_same_way_is_no_evidence(twenty, orl, data, kind):
 
     with_one = gaborflow.fit([*flat(orl[:12, :3]), images[0]], [*np.repeat(range(12), 3), "odd"])
     assert [each.label for each in with_one.identify(images[1:])] == [None] * 9
+
+
+def test_two_pictures_rolled_alike_are_not_the_same_person(twenty, orl):
+    images = [Image.fromarray(image).rotate(25) for image in orl[20:, 0]]
+    assert np.mean([twenty.verify(*pair).same is True for pair in combinations(images, 2)]) <= 0.05
 
 
 def test_two_pictures_of_someone_outside_the_gallery_are_the_same_person(twenty, orl):

@@ -41,6 +41,8 @@ def enroll(
         output.show_json(change)
     else:
         say(f"{done} The gallery has {count(change.images, 'image')} of {count(change.people, 'person', 'people')}.")
+        if not undo:
+            say("They will be named more often once the next `gaborflow train` has learnt them.")
 
 
 @o.taking(o.without_prefect, place=o.placement)
