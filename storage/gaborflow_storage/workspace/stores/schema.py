@@ -11,7 +11,7 @@ from zarr.codecs import Crc32cCodec
 from zarr.storage import MemoryStore
 
 CHUNK_BYTES = 24 * 2**20  # large enough to hide a file's cost, small enough for malloc to reuse
-FEATURE_CHUNK_BYTES = 3 * 2**20  # smaller, since the audit reads scattered rows
+FEATURE_CHUNK_BYTES = 3 * 2**20  # smaller, since calibration reads scattered rows
 
 
 class Variable(NamedTuple):

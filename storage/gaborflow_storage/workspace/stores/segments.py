@@ -26,7 +26,7 @@ class Segment:
 
     url: str  # of the record, less ".json"
     keys: list[str]
-    pictures: list[str]  # a digest of the pixels, the same for twins whose bytes differ
+    pictures: list[str]  # a digest of the pixels, the same for copies whose bytes differ
     owners: list[str]  # a digest of the label at the time, so that a person can be erased
     skipped: dict[str, str] = field(default_factory=dict)  # why some keys have no row
     stamps: dict[str, str] = field(default_factory=dict)  # of the store's files, when it was known to be sound
