@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import pdist
 
 from gaborflow.cleaning.likeness import Reference, best_by_chance, cosines, embedded, likeness, sums_by_person
-from gaborflow.evaluation.hold_out import DETAIL_DISTANCE
+from gaborflow.evaluation.hold_out import DETAIL_DISTANCES
 from gaborflow.fitting import Faces, Fit
 from gaborflow.methods.whitening import Wccn
 from gaborflow.numerics.engine import spans
@@ -56,7 +56,7 @@ def _by_detail(fit: Fit) -> np.ndarray:
     rows = Fit(fit.recipe, fit.faces, learns=False).embedding(fit.faces.features.load())
     _, first = np.unique(fit.faces.people, return_index=True)
     distances = pdist(rows[first], "cosine")
-    cut = min(DETAIL_DISTANCE, NEAR * np.quantile(distances, 0.9))
+    cut = min(max(DETAIL_DISTANCES), NEAR * np.quantile(distances, 0.9))
     return fcluster(linkage(distances, "average"), cut, "distance")[fit.faces.people] - 1
 
 

@@ -20,6 +20,7 @@ SMALLEST, LARGEST = 19, 280  # the faces that the network sees well, in pixels a
 LIKELY, DOUBTFUL, CLEAR = 0.6, 0.3, 0.85  # its scores
 
 _opened = threading.local()  # a network holds its input, so each thread has its own
+_opening = threading.Lock()  # OpenCV's log level is the whole process's
 
 
 @dataclass(frozen=True)
@@ -88,12 +89,13 @@ class YuNet:
 
         if getattr(_opened, "weights", None) != self.weights:
             logging = cv2.utils.logging  # type: ignore[attr-defined]
-            level = logging.setLogLevel(logging.LOG_LEVEL_SILENT)  # it would print advice meant for its developers
-            try:
-                buffers = np.frombuffer(self.weights, np.uint8), np.empty(0, np.uint8)
-                _opened.network = cv2.FaceDetectorYN.create("onnx", *buffers, (32, 32))
-            finally:
-                logging.setLogLevel(level)
+            buffers = np.frombuffer(self.weights, np.uint8), np.empty(0, np.uint8)
+            with _opening:
+                level = logging.setLogLevel(logging.LOG_LEVEL_SILENT)  # it would print advice meant for its developers
+                try:
+                    _opened.network = cv2.FaceDetectorYN.create("onnx", *buffers, (32, 32))
+                finally:
+                    logging.setLogLevel(level)
             _opened.weights = self.weights
         return _opened.network
 
