@@ -38,7 +38,7 @@ def test_the_example_of_a_new_method_trains(cli, faces, monkeypatch):
 ELSEWHERE = {  # commands that need a server or licensed data, and the tests that run them
     "schedule": "flows/runtime/test_prefect.py",
     "serve": "flows/service",
-    "resnet:ResNet": "gaborflow/features/test_outside.py, with a class of its own",
+    "resnet:ResNet|party": "gaborflow/features/test_outside.py, with a class of its own",
     "s3://": "flows/runtime/test_s3.py",
     "feret": "flows/operations/test_evaluate.py",
     "evaluate (DATA|cai/)": "flows/test_accuracy.py",

@@ -28,7 +28,7 @@ MOST_AMONG = 750  # strangers who are compared with one another
 # Where no stranger can be left out, one in a hundred is assumed to come within these of a person with five images.
 # They were measured on ORL, Yale, Yale B, UMIST and LFW, and are the nearest of the five, less a margin.
 DETAIL_DISTANCES, DETAIL_POWER = (0.3, 0.54), 25  # for the default's features, compared without learning
-TIMES_OWN = 1.4  # the usual distance within a person, which picks a distance in that range
+TIMES_OWN = 1.25  # the usual distance within a person, which picks a distance in that range
 OWN_DISTANCE, OWN_POWER = 0.8, 12  # for any other, in units of the usual distance within a person
 
 
@@ -192,17 +192,21 @@ def _assumed(fit: Fit) -> Calibration:
     rows, people = fit.gallery.rows.take(fit.teaching[sample]), fit.teachers.people[sample]
     distances = fit.gallery.among(rows[None])
     np.fill_diagonal(distances, np.inf)
-    own = np.where(people[:, None] == people, distances, np.inf).min(axis=1)
-    usual = float(np.median(own[np.isfinite(own)])) if np.isfinite(own).any() else np.inf
+    own = np.where(people[:, None] == people, distances, np.inf)
 
     if not fit.learns and fit.recipe.features == load_recipe().features:
-        # Where one person's images are very alike, as in a studio, different people's are more alike too.
-        distance, power = float(np.clip(TIMES_OWN * usual, *DETAIL_DISTANCES)), DETAIL_POWER
+        # Where one person's images are all very alike, as in a studio, different people's are more alike too.
+        distance, power = float(np.clip(TIMES_OWN * _median(own, np.inf), *DETAIL_DISTANCES)), DETAIL_POWER
     else:
-        usual = usual if np.isfinite(usual) else float(distances.min()) / 2
+        usual = _median(own.min(axis=1), float(distances.min()) / 2)
         distance, power = OWN_DISTANCE * max(usual, 1e-3) if np.isfinite(usual) else 1e-3, OWN_POWER
     tail = Tail.assumed(distance, power, 5**EXPONENT)
     return Calibration(tail, tail, tail, np.array(EXPONENT), np.array(1.0))
+
+
+def _median(distances: np.ndarray, otherwise: float) -> float:
+    """Of those that are finite."""
+    return float(np.median(distances[np.isfinite(distances)])) if np.isfinite(distances).any() else otherwise
 
 
 def _hold_out(fit: Fit, calibration: Calibration, done: list[_Outcome]) -> HoldOut | None:

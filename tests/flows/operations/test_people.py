@@ -118,7 +118,7 @@ def test_an_aligned_model_needs_its_probes_eyes(cli, faces, tmp_path):
     probe = faces / "p3/1.png"
     for command in (["identify", probe], ["enroll", "x", probe], ["verify", probe, probe]):
         assert "eye centres" in cli.error(*command)
-    assert cli.matches(probe, "--eyes", "22,25,42,25")[0][0] == {
+    assert cli("identify", probe, "--eyes", "22,25,42,25")["results"][0]["matches"][0] == {
         "label": "p3",
         "distance": pytest.approx(0, abs=1e-4),
         "image": str(probe),
