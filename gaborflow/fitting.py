@@ -18,6 +18,7 @@ from gaborflow.labels import turns
 from gaborflow.maps import Blend, Chain, Columns, Joined, Linear, MirroredBasis, Standardise
 from gaborflow.methods.base import Method, ridged
 from gaborflow.methods.whitening import Wccn, whitener
+from gaborflow.numerics.engine import spread_over
 from gaborflow.numerics.pca import MomentSource, fit_pca
 from gaborflow.numerics.remainder import WithRemainder
 from gaborflow.recipe import FEWEST_PEOPLE, Recipe
@@ -197,7 +198,7 @@ class Fit:
         """The outside view, centred and gently whitened, which takes out what many faces share. It reads no labels."""
         views, count = self.recipe.stored_views, len(self.pca_features)
         columns = Columns(np.array([views.bounds[-1], views.width]))
-        sample = self.pca_features.select(np.unique(np.linspace(0, count - 1, OUTSIDE_FACES).astype(int)))
+        sample = self.pca_features.select(spread_over(count, OUTSIDE_FACES))
         rows = np.concatenate(list(sample.map(columns)))
         mean = rows.mean(axis=0)
         centred = (rows - mean).astype(np.float64)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gaborflow.errors import DamageError, InputError
-from gaborflow.faces.decoding import OpenPicture, Picture, as_pictures
+from gaborflow.faces.decoding import OpenPicture, Picture, about_image, as_pictures
 from gaborflow.faces.detection import Box, Detection
 from gaborflow.faces.finder import NO_FACE, FaceFinder
 from gaborflow.faces.framing import Eyes
@@ -187,10 +187,8 @@ class Model:
         return [(n, picture, None if eyes is None else Eyes(*eyes[n])) for n, picture in enumerate(pictures)]
 
     def _look_at(self, number: int, picture: Picture, eyes: Eyes | None) -> list[Sighting]:
-        try:
+        with about_image(number):
             return self.look(OpenPicture(picture), eyes)
-        except InputError as error:
-            raise InputError(f"image {number}: {error}") from None
 
     def look(self, picture: OpenPicture, eyes: Eyes | None = None) -> list[Sighting]:
         """A picture's faces, the most prominent first. Given eyes take the place of the finder."""

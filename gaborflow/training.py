@@ -12,7 +12,7 @@ from gaborflow.errors import InputError
 from gaborflow.evaluation.hold_out import Calibrated, calibrate, set_aside
 from gaborflow.faces import choosing
 from gaborflow.faces.alignment import template_of
-from gaborflow.faces.decoding import OpenPicture, Picture, as_pictures
+from gaborflow.faces.decoding import OpenPicture, Picture, about_image, as_pictures
 from gaborflow.faces.finder import FaceFinder
 from gaborflow.faces.framing import Eyes, hash_of_frame
 from gaborflow.faces.selection import SAMPLE, TEMPLATE_FACES, are_photographs, detector_named, mean_face_samples
@@ -20,7 +20,7 @@ from gaborflow.features.views import Views
 from gaborflow.fitting import Faces, Fit
 from gaborflow.labels import number_people
 from gaborflow.model import Model
-from gaborflow.numerics.engine import Threads, spans
+from gaborflow.numerics.engine import Threads, spans, spread_over
 from gaborflow.recipe import Recipe, load_recipe
 from gaborflow.rows import Rows
 from gaborflow.search.gallery import Images
@@ -111,14 +111,12 @@ def _labelled(images: Iterable[Picture], labels: Iterable[object]) -> tuple[list
 
 
 def _open(pictures: Sequence[Picture], number: int) -> OpenPicture:
-    try:
+    with about_image(number):
         return OpenPicture(pictures[number])
-    except InputError as error:
-        raise InputError(f"image {number}: {error}") from None
 
 
 def _evenly(pictures: Sequence[Picture], count: int) -> Iterable[OpenPicture]:
-    return (_open(pictures, n) for n in np.unique(np.linspace(0, len(pictures) - 1, count).astype(int)))
+    return (_open(pictures, n) for n in spread_over(len(pictures), count))
 
 
 def _finder(sets: list[list[Picture]], name: str) -> FaceFinder | None:
@@ -149,10 +147,8 @@ def _described(views: Views, finder: FaceFinder | None, pictures: list[Picture],
     def describe(span: slice) -> None:
         faces = []
         for n in numbers[span]:
-            try:
+            with about_image(n):
                 faces += views.read(OpenPicture(pictures[n]), [eyes[n]])
-            except InputError as error:
-                raise InputError(f"image {n}: {error}") from None
         features[span], hashes[span] = views.extract(faces), [int(hash_of_frame(frames[0]), 16) for frames in faces]
 
     list(Threads().map(describe, spans(len(numbers), 32)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaborflow.labels import turns
-from gaborflow.numerics.engine import SERIAL, spans
+from gaborflow.numerics.engine import SERIAL, spans, spread_over
 from gaborflow.rows import Rows
 from gaborflow.search.distances import unit
 from gaborflow.search.neighbours import nearest_people
@@ -52,7 +52,7 @@ def _compared(rows: Rows, people: np.ndarray, pictures: np.ndarray, asked: np.nd
     places, images = turns(people, pictures), np.full((people.max() + 1, COMPARED), -1)
     compared = np.flatnonzero(places < COMPARED)
     images[people[compared], places[compared]] = compared
-    sample = compared[np.unique(np.linspace(0, len(compared) - 1, 300).astype(int))]
+    sample = compared[spread_over(len(compared), 300)]
     mean = rows.take(sample).mean(axis=0)
     rows = rows.lazily(lambda chunk: unit(chunk - mean), rows.width)
     usual = (rows.take(sample) @ rows.take(sample).T)[people[sample][:, None] != people[sample]]

@@ -4,7 +4,8 @@ import errno
 import io
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import BinaryIO, NamedTuple
 
@@ -101,6 +102,15 @@ class OpenPicture:
 
     def _upright(self, image: Image.Image) -> Image.Image:
         return image if self._turn is None else image.transpose(self._turn)
+
+
+@contextmanager
+def about_image(number: int) -> Iterator[None]:
+    """Say which of several pictures an `InputError` is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"image {number}: {error}") from None
 
 
 def as_pictures(images: Picture | Iterable[Picture]) -> list[Picture]:

@@ -60,9 +60,10 @@ class Wccn(Method):
 
     def fit(self, rows: Rows, people: np.ndarray) -> Map:
         within, between = within_and_between(rows, people)
-        total, sparseness = np.diag(within + between), (people.max() + 1) / len(people)
+        count = people.max() + 1
+        total, sparseness = np.diag(within + between), count / len(people)
         variation = within + np.diag(self.prior * sparseness**2 * total + self.ridge * total.mean())
-        directions, count = whitener(variation), people.max() + 1
+        directions = whitener(variation)
         evidence = min(count, len(people) - count) / rows.width  # degrees of freedom of the poorer scatter, a dimension
         if evidence > ENOUGH_EVIDENCE:
             directions = _weighted(directions, within + between, min(1, evidence / ENOUGH_EVIDENCE - 1))

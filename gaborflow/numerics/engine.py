@@ -78,6 +78,11 @@ class Threads(Engine):
 SERIAL = Engine()
 
 
+def spread_over(length: int, count: int) -> np.ndarray:
+    """Up to `count` ascending indices into `length` items, evenly spaced from the first to the last."""
+    return np.unique(np.linspace(0, length - 1, count).astype(int))
+
+
 def spans(count: int, size: int) -> list[slice]:
     """Cut range(count) into the fewest near-equal spans of at most `size`."""
     pieces = -(-count // max(size, 1))

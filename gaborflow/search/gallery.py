@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaborflow.labels import number_people
-from gaborflow.numerics.engine import SERIAL, spans
+from gaborflow.numerics.engine import SERIAL, spans, spread_over
 from gaborflow.rows import Rows
 from gaborflow.search.cohort import Centres, Cohort, normalised
 from gaborflow.search.distances import Metric, exact, unit
@@ -203,7 +203,7 @@ class Gallery:
 
     @property
     def _sample(self) -> np.ndarray:
-        return np.unique(np.linspace(0, len(self) - 1, 256).astype(int))
+        return spread_over(len(self), 256)
 
     def _scaled(self, probes: np.ndarray) -> np.ndarray:
         return unit(probes) if self.metric == "cosine" else probes

@@ -9,7 +9,7 @@ import numpy as np
 from gaborflow.faces.framing import Framing, hash_of_frame
 from gaborflow.faces.selection import detector_named
 from gaborflow.labels import number_people
-from gaborflow.numerics.engine import spans
+from gaborflow.numerics.engine import spans, spread_over
 from gaborflow.numerics.pca import COVARIANCE_WIDTH, route
 from gaborflow.recipe import Recipe
 from gaborflow_flows.report.mosaic import mosaic_png
@@ -91,7 +91,7 @@ def inspect_source(
     )
     if not sheet:
         return inspection, None
-    sample = [faces[n] for n in np.unique(np.linspace(0, len(faces) - 1, SHEET_FACES).astype(int))]
+    sample = [faces[n] for n in spread_over(len(faces), SHEET_FACES)]
     frames = features.prepare(frames_of([face.entry for face in sample], features.framing))
     return inspection, mosaic_png(frames, int(np.ceil(np.sqrt(1.5 * len(frames)))))
 
