@@ -13,9 +13,9 @@ import numpy as np
 
 from gaborflow.faces.decoding import OpenPicture
 from gaborflow.faces.detection import Detection
+from gaborflow.faces.resampling import LINEAR, box, resized, warped, with_margins
 from gaborflow.features.kinds import Robust
 from gaborflow.features.registration import Registration
-from gaborflow.numerics.simd import compiled
 
 # Model format 2 fixes these: a stored template was made with them.
 VIEW = Robust(
@@ -31,7 +31,7 @@ PATCH_SPANS = 3.5  # the reach of a patch from between the eyes, which leaves th
 class Patch:
     """The pixels around a rough face, at little more detail than alignment needs."""
 
-    values: np.ndarray
+    values: np.ndarray  # with margins
     corner: complex  # in the picture
     scale: float
     rough: Detection
@@ -41,7 +41,10 @@ class Patch:
         height, width = VIEW.size
         step = face.span * self.scale / (VIEW.eye_span * width)
         origin = (face.middle - self.corner) * self.scale - step * complex(width / 2, VIEW.eye_level * height)
-        return _resampled(self.values, origin, step, height, width)
+        zoom = max(1, math.ceil(abs(step)))
+        return resized(
+            warped(self.values, origin, step / zoom, zoom * height, zoom * width, LINEAR), height, width, box
+        )
 
 
 def patches(picture: OpenPicture, faces: Sequence[Detection]) -> list[Patch]:
@@ -54,7 +57,7 @@ def patches(picture: OpenPicture, faces: Sequence[Detection]) -> list[Patch]:
         middle, reach = face.middle * scale, PATCH_SPANS * abs(face.span) * scale
         left, top = (max(0, int(value - reach)) for value in (middle.real, middle.imag))
         around = grey[top : int(middle.imag + reach) + 1, left : int(middle.real + reach) + 1]
-        found.append(Patch(np.array(around, np.float32), complex(left, top) / scale, scale, face))
+        found.append(Patch(with_margins(around), complex(left, top) / scale, scale, face))
     return found
 
 
@@ -109,21 +112,3 @@ def _similarity_fit() -> np.ndarray:
     places = ((x - width / 2) + 1j * (y[:, None] - VIEW.eye_level * height)).ravel() / (VIEW.eye_span * width)
     roots = np.exp(-(np.abs(places - FOCUS) ** 2) / (4 * FOCUS_SD**2))
     return np.linalg.pinv(np.column_stack([roots, roots * places])) * roots
-
-
-@compiled
-def _resampled(values: np.ndarray, origin: complex, step: complex, height: int, width: int) -> np.ndarray:
-    """Pixel (y, x) is the mean over origin + step · (x + iy) to the next, by bilinear samples. The edge repeats."""
-    samples = min(math.ceil(abs(step)), 16)
-    last_y, last_x = values.shape[0] - 1, values.shape[1] - 1
-    out = np.zeros((height, width), np.float32)
-    for i in range(height * samples):
-        for j in range(width * samples):
-            point = origin + step * complex(j + 0.5, i + 0.5) / samples
-            u, v = min(max(point.real - 0.5, 0), last_x), min(max(point.imag - 0.5, 0), last_y)
-            x, y = int(u), int(v)
-            right, below = min(x + 1, last_x), min(y + 1, last_y)
-            upper = values[y, x] + (u - x) * (values[y, right] - values[y, x])
-            lower = values[below, x] + (u - x) * (values[below, right] - values[below, x])
-            out[i // samples, j // samples] += upper + (v - y) * (lower - upper)
-    return out / np.float32(samples**2)

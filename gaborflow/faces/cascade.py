@@ -9,7 +9,7 @@ from functools import cache
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -18,7 +18,23 @@ from PIL import Image
 from gaborflow.faces.decoding import OpenPicture
 from gaborflow.faces.depth import eight_bits
 from gaborflow.faces.detection import Detection, smallest_face
-from gaborflow.numerics.simd import compiled, inlined
+from gaborflow.faces.resampling import resized, triangle
+from gaborflow.numerics.simd import (
+    WORDS,
+    add_words,
+    and_words,
+    any_word,
+    at_least,
+    compiled,
+    in_set,
+    inlined,
+    load_words,
+    or_words,
+    repeat_word,
+    store_words,
+    sub_words,
+    word_numbers,
+)
 
 WINDOW = 24  # pixels a side
 SCALES_AN_OCTAVE = 6
@@ -27,6 +43,7 @@ EYE_LEVEL, EYE_SPAN = -0.114, 0.386  # where the eyes lie from a window's centre
 CLEAR, LIKELY, DOUBTFUL = 12.0, 2.0, 0.06  # a face's votes, in whole passes
 ROLL = 22  # degrees, by which a second look turns the picture each way
 MOST_FACES = 200
+VOTE = 1500  # a test's vote of 1 as an integer: a stage's ten tests, each from −1 to 1, must fit in 16 bits
 
 
 @dataclass(frozen=True)
@@ -43,7 +60,8 @@ class Cascade:
         middle = complex(*grey.size) / 2
         for degrees in (0, ROLL, -ROLL) if thorough else (0,):
             turn = np.exp(1j * np.radians(degrees))
-            windows = _windows(grey.rotate(degrees, Image.Resampling.BILINEAR), max(smallest * scale, WINDOW))
+            turned = np.asarray(grey.rotate(degrees, Image.Resampling.BILINEAR), np.float32)
+            windows = _windows(turned, max(smallest * scale, WINDOW))
             for centre, side, votes in _grouped(windows, fewest=DOUBTFUL if thorough else LIKELY):
                 eyes = middle + (centre + 1j * EYE_LEVEL * side - middle) * turn
                 found.append(Detection(eyes / scale, EYE_SPAN * side * turn / scale, min(votes / CLEAR, 1)))
@@ -52,9 +70,10 @@ class Cascade:
 
 class _Stages(NamedTuple):
     ends: np.ndarray  # (stages,) where each stage's tests end
-    thresholds: np.ndarray  # (stages,)
+    thresholds: np.ndarray  # (stages,) for the sum of the gains
     cells: np.ndarray  # (tests, 4) x, y, width and height of the first of a test's 3 × 3 cells
-    votes: np.ndarray  # (tests, 256) for each pattern
+    subsets: np.ndarray  # (tests, WORDS) a bit for each of the 256 patterns
+    gains: np.ndarray  # (tests,) what a pattern in the subset adds to the vote
 
 
 @cache
@@ -66,102 +85,160 @@ def _stages() -> _Stages:
         return np.array([(node.text or "").split() for node in root.iter(tag)], float)
 
     nodes, leaves = numbers("internalNodes").astype(np.int64), numbers("leafValues")
-    patterns = np.arange(256)
+    ends = np.cumsum([len(stage) for stage in root.iter("weakClassifiers")])
+    patterns, subsets = np.arange(256), np.zeros((len(nodes), WORDS), np.int16)
     in_subset = nodes[:, 3 + patterns // 32] >> patterns % 32 & 1
+    subsets[:, :16] = np.packbits(in_subset.ravel()).view(">i2").reshape(-1, 16)
+    least_votes = np.add.reduceat(leaves[:, 1], [0, *ends[:-1]])
+    rounding = np.diff(ends, prepend=0) / 2  # a threshold is a sum that faces reach exactly, so they get the doubt
     return _Stages(
-        ends=np.cumsum([len(stage) for stage in root.iter("weakClassifiers")]),
-        thresholds=numbers("stageThreshold")[:, 0].astype(np.float32),
+        ends=ends,
+        thresholds=np.floor(VOTE * (numbers("stageThreshold")[:, 0] - least_votes) - rounding).astype(np.int64),
         cells=numbers("rect").astype(np.int64)[nodes[:, 2]],
-        votes=np.where(in_subset, leaves[:, :1], leaves[:, 1:]).astype(np.float32),
+        subsets=subsets,
+        gains=np.rint(VOTE * (leaves[:, 0] - leaves[:, 1])).astype(np.int64),
     )
 
 
-def _windows(grey: Image.Image, smallest: float) -> np.ndarray:
+def _windows(grey: np.ndarray, smallest: float) -> np.ndarray:
     """(n, 4): the centre's x and y, the side, and the stages passed, of each window that came near to a face."""
-    found, larger = [np.empty((0, 4))], grey
+    (height, width), found, larger = grey.shape, [np.empty((0, 4))], grey
     for step in count():
         side = smallest * 2 ** (step / SCALES_AN_OCTAVE)
-        if side > min(grey.size):
+        if side > min(height, width):
             break
-        size = (round(grey.width * WINDOW / side), round(grey.height * WINDOW / side))
-        level = larger.resize(size, Image.Resampling.BILINEAR)
+        level = resized(larger, round(height * WINDOW / side), round(width * WINDOW / side), triangle)
         if step % SCALES_AN_OCTAVE == 0:
             larger = level
-        passed = _scan(np.array(level), _stages())
-        y, x = np.divmod(np.flatnonzero(passed >= NEAR_MISS), passed.shape[1])
-        centres = (np.column_stack([x, y]) + WINDOW / 2) * np.divide(grey.size, size)
-        found.append(np.column_stack([centres, np.full(len(x), side), passed[y, x]]))
+        found.append(_near_misses(_scan(level, _stages()), level.shape, grey.shape, side))
     return np.concatenate(found)
+
+
+@compiled
+def _near_misses(passed: np.ndarray, level: tuple[int, int], picture: tuple[int, int], side: float) -> np.ndarray:
+    """One level's rows for `_windows`."""
+    found, n = np.empty((passed.size, 4)), 0
+    for y in range(level[0] - WINDOW + 1):
+        for x in range(level[1] - WINDOW + 1):
+            if passed[y, x & 1, x >> 1] >= NEAR_MISS:
+                found[n, 0] = (x + WINDOW / 2) * picture[1] / level[1]
+                found[n, 1] = (y + WINDOW / 2) * picture[0] / level[0]
+                found[n, 2], found[n, 3] = side, passed[y, x & 1, x >> 1]
+                n += 1
+    return found[:n].copy()
 
 
 def _grouped(windows: np.ndarray, fewest: float) -> list[tuple[complex, float, float]]:
     """The centre, side and votes of each cluster of windows. Each stage that a window missed halves its vote."""
     centres, sides, votes = windows[:, 0] + 1j * windows[:, 1], windows[:, 2], 2 ** (windows[:, 3] - STAGES)
     groups, free = [], np.ones(len(windows), bool)
-    for seed in np.argsort(-votes, kind="stable"):
-        if votes[seed] < fewest / 8:
-            break
-        if not free[seed]:
-            continue
-        centre, side = centres[seed], sides[seed]
-        for _ in range(2):  # move to the middle of the cluster
-            near = free & (np.abs(centres - centre) < 0.25 * side) & (np.abs(np.log(sides / side)) < 0.4)
-            weights = votes[near] / votes[near].sum()
-            centre, side = weights @ centres[near], weights @ sides[near]
-        free &= ~near
-        if votes[near].sum() >= fewest:
-            groups.append((complex(centre), float(side), float(votes[near].sum())))
+    for seed in np.argsort(-votes, kind="stable")[: np.count_nonzero(votes >= fewest / 8)].tolist():
+        if free[seed] and (group := _cluster(centres, sides, votes, free, seed))[2] >= fewest:
+            groups.append(group)
     return sorted(groups, key=lambda group: -group[2])[:MOST_FACES]
 
 
 @compiled
+def _cluster(
+    centres: np.ndarray, sides: np.ndarray, votes: np.ndarray, free: np.ndarray, seed: int
+) -> tuple[complex, float, float]:
+    """The centre, side and votes of the free windows around a seed, which are then no longer free."""
+    centre, side = centres[seed], sides[seed]
+    for last in (False, True):  # the first round moves to the middle of the cluster
+        centre_sum, side_sum, vote_sum = 0j, 0.0, 0.0
+        for n in range(len(free)):
+            offset = (centres[n] - centre) * (1 / side)
+            if free[n] and offset.real**2 + offset.imag**2 < 0.25**2 and abs(np.log(sides[n] / side)) < 0.4:
+                centre_sum += votes[n] * centres[n]
+                side_sum += votes[n] * sides[n]
+                vote_sum += votes[n]
+                free[n] = not last
+        centre, side = centre_sum * (1 / vote_sum), side_sum / vote_sum
+    return centre, side, vote_sum
+
+
+@compiled
 def _scan(image: np.ndarray, stages: _Stages) -> np.ndarray:
-    """The stages that each window passes. Every other row and column is tried, and all around a promising window."""
-    height, width = image.shape
-    sums = np.zeros((height + 1) * (width + 1), np.int32)  # the integral image
-    for y in range(height):
-        row = 0
-        for x in range(width):
-            row += image[y, x]
-            sums[(y + 1) * (width + 1) + x + 1] = sums[y * (width + 1) + x + 1] + row
-    corners = np.empty((len(stages.cells), 16), np.uint32)
-    for test, (x, y, across, down) in enumerate(stages.cells):
-        for n in range(16):
-            corners[test, n] = (y + n // 4 * down) * (width + 1) + x + n % 4 * across
-    passed = np.full((height - WINDOW + 1, width - WINDOW + 1), -1, np.int8)
-    cascade = (corners, stages.ends, stages.thresholds, stages.votes)
-    for y in range(0, passed.shape[0], 2):
-        for x in range(0, passed.shape[1], 2):
-            passed[y, x] = _passes(sums, np.uint32(y * (width + 1) + x), cascade)
-            if passed[y, x] < PROMISING:
-                continue
-            for v in range(max(y - 1, 0), min(y + 2, passed.shape[0])):
-                for u in range(max(x - 1, 0), min(x + 2, passed.shape[1])):
-                    if passed[v, u] < 0:
-                        passed[v, u] = _passes(sums, np.uint32(v * (width + 1) + u), cascade)
+    """The stages that each window passes. Every other row and column is tried, and all around a promising window.
+
+    So that a vector holds every other window, column x is at [x % 2, x // 2], here and in the integral image.
+    """
+    sums, rows, columns = _integral(image), len(image) - WINDOW + 1, image.shape[1] - WINDOW + 1
+    passed = np.zeros((rows + 1, 2, columns // 2 + 2 * WORDS), np.int16)
+    for odd_y, odd_x in ((0, 0), (0, 1), (1, 0), (1, 1)):
+        for y in range(odd_y, rows, 2):
+            for x in range(odd_x, columns, 2 * WORDS):
+                wanted = at_least(repeat_word((columns - 1 - x) >> 1), word_numbers())
+                if odd_y or odd_x:
+                    above = _promising(passed, y - odd_y, x - odd_x, x + odd_x)
+                    below = _promising(passed, y + odd_y, x - odd_x, x + odd_x)
+                    wanted = and_words(wanted, or_words(above, below))
+                store_words((passed, y, odd_x, x >> 1), _passes(sums, y, x, wanted, stages))
     return passed
 
 
 @inlined
-def _passes(sums: np.ndarray, at: np.uint32, cascade: tuple) -> int:
-    """How many stages the window passes whose corner is `at` in the integral image."""
-    (corners, ends, thresholds, votes), first = cascade, 0
-    for stage in range(len(ends)):
-        total = np.float32(0)
-        for test in range(first, ends[stage]):
-            centre, pattern = _cell(sums, at, corners, test, 5), 0
-            for corner in (0, 1, 2, 6, 10, 9, 8, 4):  # clockwise from the top left
-                pattern = 2 * pattern + (_cell(sums, at, corners, test, corner) >= centre)
-            total += votes[np.uint32(test), np.uint32(pattern)]
-        if total < thresholds[stage]:
-            return stage
-        first = ends[stage]
-    return len(ends)
+def _promising(passed: np.ndarray, y: int, left: int, right: int) -> Any:
+    """Whether either of two vectors of windows is, which start at these even columns."""
+    first, second = load_words((passed, y, 0, left >> 1)), load_words((passed, y, 0, right >> 1))
+    return or_words(at_least(first, repeat_word(PROMISING)), at_least(second, repeat_word(PROMISING)))
+
+
+@compiled
+def _integral(image: np.ndarray) -> np.ndarray:
+    """The sums of all pixels above and to the left, with a vector to spare in each row.
+
+    They overflow 16 bits, but no cell's sum does, so their differences still come out right.
+    """
+    height, width = image.shape
+    sums = np.zeros((height + 1, 2, width // 2 + 1 + WORDS), np.int16)
+    for y in range(height):
+        along = 0
+        for x in range(1, width + 1):
+            along += int(image[y, x - 1] + np.float32(0.5))
+            sums[y + 1, x & 1, x >> 1] = sums[y, x & 1, x >> 1] + along
+    return sums
 
 
 @inlined
-def _cell(sums: np.ndarray, at: np.uint32, corners: np.ndarray, test: int, corner: int) -> int:
-    """The sum of the pixels in the cell whose top left is one of the test's 4 × 4 corners."""
-    row = np.uint32(test)
-    top = sums[at + corners[row, corner + 1]] - sums[at + corners[row, corner]]
-    return sums[at + corners[row, corner + 5]] - sums[at + corners[row, corner + 4]] - top
+def _passes(sums: np.ndarray, y: int, x: int, wanted: Any, stages: _Stages) -> Any:
+    """How many stages each wanted one of a vector of windows passes. The first has its corner at (y, x)."""
+    alive, passed, first = wanted, repeat_word(0), 0
+    for stage in range(len(stages.ends)):
+        if not any_word(alive):
+            break
+        votes = repeat_word(0)
+        for test in range(first, stages.ends[stage]):
+            cell = stages.cells[test]
+            patterns = _patterns(sums, y + cell[1], x + cell[0], cell[3], cell[2])
+            chosen = in_set(patterns, load_words((stages.subsets, test, 0)))
+            votes = add_words(votes, and_words(chosen, repeat_word(stages.gains[test])))
+        alive = and_words(alive, at_least(votes, repeat_word(stages.thresholds[stage])))
+        passed, first = sub_words(passed, alive), stages.ends[stage]
+    return passed
+
+
+@inlined
+def _patterns(sums: np.ndarray, top: int, left: int, down: int, across: int) -> Any:
+    """A bit for each outer one of 3 × 3 cells, clockwise from the top left: whether it is as bright as the middle."""
+    upper = _cells(sums, top, left, down, across)
+    middle = _cells(sums, top + down, left, down, across)
+    lower = _cells(sums, top + 2 * down, left, down, across)
+    pattern = repeat_word(0)
+    for cell in (upper[0], upper[1], upper[2], middle[2], lower[2], lower[1], lower[0], middle[0]):
+        pattern = sub_words(add_words(pattern, pattern), at_least(cell, middle[1]))
+    return pattern
+
+
+@inlined
+def _cells(sums: np.ndarray, top: int, left: int, down: int, across: int) -> tuple[Any, Any, Any]:
+    """The sums of the pixels in three cells side by side."""
+    a, b = _strip(sums, top, down, left), _strip(sums, top, down, left + across)
+    c, d = _strip(sums, top, down, left + 2 * across), _strip(sums, top, down, left + 3 * across)
+    return sub_words(b, a), sub_words(c, b), sub_words(d, c)
+
+
+@inlined
+def _strip(sums: np.ndarray, top: int, down: int, x: int) -> Any:
+    """The sum of the pixels to the left of x in `down` rows."""
+    return sub_words(load_words((sums, top + down, x & 1, x >> 1)), load_words((sums, top, x & 1, x >> 1)))

@@ -2,8 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from PIL import Image
 
 from gaborflow.errors import InputError
 from gaborflow.faces.decoding import BLANK, MAX_PIXELS, OpenPicture, UnusableError
+from gaborflow.faces.resampling import CUBIC, bicubic, fill_outside, resized, warped, with_margins
 
 
 class Eyes(NamedTuple):
@@ -62,9 +63,9 @@ def read_frames(
     if not details:
         return []
     values, scale = (picture.colour if colour else picture.grey)(shrink=min(details) / 2)
-    image, fill = _as_image(values) if values.ndim == 2 else (Image.fromarray(values), lambda: 0)
+    source = _Source(values)
     scaled = [eyes and Eyes(*(max((value + 0.5) * scale - 0.5, 0) for value in eyes)) for eyes in faces]
-    return [tuple(_framed(image, fill, framing, eyes) for framing in framings) for eyes in scaled]
+    return [tuple(source.frame(framing, eyes) for framing in framings) for eyes in scaled]
 
 
 def read_frame(picture: OpenPicture, framing: Framing, eyes: Eyes | None = None) -> np.ndarray:
@@ -77,34 +78,48 @@ def frame(grey: np.ndarray, framing: Framing, eyes: Eyes | None = None) -> np.nd
         raise InputError(f"an image must be a grey (h, w) array of real numbers, not {grey.dtype} {grey.shape}")
     if eyes:
         eyes.check(grey.shape)
-    return _framed(*_as_image(grey), framing, eyes)
+    return _Source(grey).frame(framing, eyes)
 
 
-def _as_image(grey: np.ndarray) -> tuple[Image.Image, Callable[[], float]]:
-    """A float image, and what gives the grey for a crop that reaches outside it."""
-    grey = np.ascontiguousarray(grey, np.float32)
-    if (darkest := grey.min()) < 0:  # centred data: lighting normalisation needs black at zero
-        grey = grey - darkest
-    return Image.fromarray(grey), cache(lambda: float(grey.mean()))
+class _Source:
+    """Grey (h, w) or RGB (h, w, 3) pixels, made ready once for all the frames that are cut from them."""
 
+    def __init__(self, values: np.ndarray) -> None:
+        self.colour = values.ndim == 3
+        if not self.colour:
+            values = np.ascontiguousarray(values, np.float32)
+            if (darkest := values.min()) < 0:  # centred data: lighting normalisation needs black at zero
+                values = values - darkest
+        self.values = values
 
-def _framed(image: Image.Image, fill: Callable[[], float], framing: Framing, eyes: Eyes | None) -> np.ndarray:
-    if eyes:
-        image = _aligned(image, framing, eyes, fill())
-    return np.asarray(image.resize((framing.width, framing.height), Image.Resampling.BICUBIC))
+    def frame(self, framing: Framing, eyes: Eyes | None) -> np.ndarray:
+        if not eyes:
+            image = Image.fromarray(self.values)
+            return np.asarray(image.resize((framing.width, framing.height), Image.Resampling.BICUBIC))
+        planes = [self._aligned(plane, framing, eyes) for plane in self._planes]
+        return np.dstack(planes).round().clip(0, 255).astype(np.uint8) if self.colour else planes[0]
 
+    @cached_property
+    def _planes(self) -> list[np.ndarray]:
+        return [with_margins(plane) for plane in np.atleast_3d(self.values).transpose(2, 0, 1)]
 
-def _aligned(image: Image.Image, framing: Framing, eyes: Eyes, fill: float) -> Image.Image:
-    """The crop at a whole multiple of the frame's size, so that the resize after it does the filtering."""
-    zoom = max(1, math.ceil(eyes.distance / (framing.eye_span * framing.width)))
-    width, height = zoom * framing.width, zoom * framing.height
-    if width * height > MAX_PIXELS:
-        raise InputError("the eyes are too far apart for this frame: raise features.eye_span")
-    left, right = (complex(eyes.left_x + 0.5, eyes.left_y + 0.5), complex(eyes.right_x + 0.5, eyes.right_y + 0.5))
-    step = (right - left) / (framing.eye_span * width)
-    corner = left - step * complex((1 - framing.eye_span) / 2 * width, framing.eye_level * height)
-    matrix = (step.real, -step.imag, corner.real, step.imag, step.real, corner.imag)
-    return image.transform((width, height), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC, fillcolor=fill)
+    @cached_property
+    def _fill(self) -> float:
+        """What a crop shows where it reaches outside the picture."""
+        return 0.0 if self.colour else float(self.values.mean())
+
+    def _aligned(self, plane: np.ndarray, framing: Framing, eyes: Eyes) -> np.ndarray:
+        """The crop is taken at a whole multiple of the frame's size, so that the resize after it does the filtering."""
+        zoom = max(1, math.ceil(eyes.distance / (framing.eye_span * framing.width)))
+        width, height = zoom * framing.width, zoom * framing.height
+        if width * height > MAX_PIXELS:
+            raise InputError("the eyes are too far apart for this frame: raise features.eye_span")
+        left, right = complex(eyes.left_x + 0.5, eyes.left_y + 0.5), complex(eyes.right_x + 0.5, eyes.right_y + 0.5)
+        step = (right - left) / (framing.eye_span * width)
+        corner = left - step * complex((1 - framing.eye_span) / 2 * width, framing.eye_level * height)
+        crop = warped(plane, corner, step, height, width, CUBIC)
+        fill_outside(crop, corner, step, *self.values.shape[:2], self._fill)
+        return resized(crop, framing.height, framing.width, bicubic)
 
 
 def check_content(pixels: np.ndarray) -> np.ndarray:

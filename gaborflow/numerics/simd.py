@@ -1,4 +1,4 @@
-"""Vectors of float32 for Numba, and the register-blocked matrix product built from them.
+"""Vectors of float32 and of 16-bit words for Numba, and the register-blocked matrix product built from them.
 
 The bank's products are too small for BLAS to reach its pace, and BLAS cannot take a modulus before it
 stores. Each sum here also runs in one fixed order, so an image's features do not depend on its batch,
@@ -20,11 +20,14 @@ from numba.extending import intrinsic, models, register_model
 _TRIPLE, _PROCESSOR, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 """The floats in one vector register of the processor that Numba compiles for, which need not be this one."""
+WORDS = max(2 * LANES, 16)
+"""The 16-bit integers in one vector, which is never too short for a table of 256 bits."""
 
 _BUILD = hashlib.sha256(f"{_TRIPLE} {_PROCESSOR} {_FEATURES}".encode() + Path(__file__).read_bytes()).hexdigest()[:12]
 
 _INT = ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
+_SHORTS = ir.VectorType(ir.IntType(16), WORDS)
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
@@ -49,13 +52,13 @@ class _Vector(types.Type):
     pass
 
 
-_VECTOR = _Vector("float32 vector")
+_VECTOR, _WORD_VECTOR = _Vector("float32 vector"), _Vector("int16 vector")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, _FLOATS if kind == _VECTOR else _SHORTS)
 
 
 def _instruction(result: Any, emit: Callable[..., Any]) -> Any:
@@ -84,9 +87,9 @@ def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
 
 
-def _repeat(builder: Any, scalar: Any) -> Any:
-    vector = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, _INT(0))
-    return builder.shuffle_vector(vector, vector, _INTS(None))
+def _repeat(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
+    vector = builder.insert_element(ir.VectorType(scalar.type, lanes)(None), scalar, _INT(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, lanes)(None))
 
 
 def _arithmetic(name: str) -> Any:
@@ -97,14 +100,38 @@ def _load(builder: Any, address: Any) -> Any:
     return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
 
 
+def _first_lanes(builder: Any, count: Any) -> Any:
+    return builder.icmp_signed("<", _INTS(list(range(LANES))), _repeat(builder, builder.trunc(count, _INT)))
+
+
+def _load_some(builder: Any, address: Any, count: Any) -> Any:
+    pointer, mask = builder.bitcast(address, _FLOATS.as_pointer()), _first_lanes(builder, count)
+    return _call(builder, f"llvm.masked.load.v{LANES}f32.p0", _FLOATS, pointer, _INT(4), mask, _FLOATS(None))
+
+
 def _store(builder: Any, address: Any, vector: Any, count: Any) -> None:
     pointer = builder.bitcast(address, _FLOATS.as_pointer())
     with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), likely=True) as (whole, part):
         with whole:
             builder.store(vector, pointer, align=4)
         with part:
-            mask = builder.icmp_signed("<", _INTS(list(range(LANES))), _repeat(builder, builder.trunc(count, _INT)))
+            mask = _first_lanes(builder, count)
             _call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), vector, pointer, _INT(4), mask)
+
+
+def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
+    """LLVM has no shuffle by variable lanes. It often makes one instruction of the loop, but not for floats."""
+    if vector.type == _FLOATS and "+avx2" in _FEATURES:
+        name = "avx512.permvar.sf.512" if LANES == 16 else "avx2.permps"
+        return _call(builder, f"llvm.x86.{name}", _FLOATS, vector, lanes)
+    out = vector
+    for lane in map(_INT, range(vector.type.count)):
+        out = builder.insert_element(out, builder.extract_element(vector, builder.extract_element(lanes, lane)), lane)
+    return out
+
+
+def _positive(builder: Any, vector: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", vector, _FLOATS(None)), vector, _FLOATS(None))
 
 
 def _total(builder: Any, vector: Any) -> Any:
@@ -116,6 +143,8 @@ def _total(builder: Any, vector: Any) -> Any:
 
 zero = _instruction(_VECTOR, lambda _: _FLOATS(None))
 load = _instruction(_VECTOR, _load)  # load((array, row, column)): the LANES values that start there
+load_some = _instruction(_VECTOR, _load_some)  # load_some((array, row, column), count): zeros after count lanes
+lane_numbers = _instruction(_VECTOR, lambda _: _FLOATS(list(range(LANES))))
 splat = _instruction(_VECTOR, lambda b, address: _repeat(b, b.load(address)))  # one value in every lane
 repeat = _instruction(_VECTOR, _repeat)  # the same, of a float32
 store = _instruction(types.none, _store)  # store((array, row, column), vector, count): at most count lanes
@@ -125,7 +154,42 @@ mul = _instruction(_VECTOR, lambda b, x, y: b.fmul(x, y))
 fma = _arithmetic("fmuladd")  # fma(x, y, z) = x·y + z
 sqrt = _arithmetic("sqrt")
 fabs = _arithmetic("fabs")
+floor = _arithmetic("floor")
+positive = _instruction(_VECTOR, _positive)  # max(x, 0)
+pick = _instruction(_VECTOR, lambda b, x, lanes: _pick(b, x, b.fptosi(lanes, _INTS)))  # x[lanes], each below LANES
 total = _instruction(types.float32, _total)  # the sum of the lanes
+
+
+def _load_words(builder: Any, address: Any) -> Any:
+    return builder.load(builder.bitcast(address, _SHORTS.as_pointer()), align=2)
+
+
+def _store_words(builder: Any, address: Any, words: Any) -> None:
+    builder.store(words, builder.bitcast(address, _SHORTS.as_pointer()), align=2)
+
+
+def _in_set(builder: Any, words: Any, bits: Any) -> Any:
+    chosen = _pick(builder, bits, builder.lshr(words, _SHORTS(4)))
+    return builder.ashr(builder.shl(chosen, builder.and_(words, _SHORTS(15))), _SHORTS(15))
+
+
+def _any_word(builder: Any, truths: Any) -> Any:
+    signs = builder.bitcast(builder.icmp_signed("<", truths, _SHORTS(None)), ir.IntType(WORDS))
+    return builder.icmp_unsigned("!=", signs, signs.type(0))
+
+
+# Words are int16, and their sums wrap around. A truth is −1, which has every bit set, or 0.
+load_words = _instruction(_WORD_VECTOR, _load_words)
+store_words = _instruction(types.none, _store_words)
+repeat_word = _instruction(_WORD_VECTOR, lambda b, value: _repeat(b, b.trunc(value, _SHORTS.element), WORDS))
+word_numbers = _instruction(_WORD_VECTOR, lambda _: _SHORTS(list(range(WORDS))))
+add_words = _instruction(_WORD_VECTOR, lambda b, x, y: b.add(x, y))
+sub_words = _instruction(_WORD_VECTOR, lambda b, x, y: b.sub(x, y))
+and_words = _instruction(_WORD_VECTOR, lambda b, x, y: b.and_(x, y))
+or_words = _instruction(_WORD_VECTOR, lambda b, x, y: b.or_(x, y))
+at_least = _instruction(_WORD_VECTOR, lambda b, x, y: b.sext(b.icmp_signed(">=", x, y), _SHORTS))
+in_set = _instruction(_WORD_VECTOR, _in_set)  # in_set(x, bits): bit x of 16 words, each read from its top. x < 256
+any_word = _instruction(types.boolean, _any_word)
 
 
 @compiled
@@ -134,6 +198,15 @@ def scratch(rows: int, columns: int) -> np.ndarray:
     memory = np.empty(rows * columns + 16, np.float32)
     start = (-np.int64(memory.ctypes.data) % 64) // 4
     return memory[start : start + rows * columns].reshape(rows, columns)
+
+
+@inlined
+def mean_of(values: np.ndarray) -> float:
+    """Of a contiguous row of float32."""
+    sums = zero()
+    for i in range(0, len(values), LANES):
+        sums = add(sums, load_some((values, i), len(values) - i))
+    return total(sums) / len(values)
 
 
 @inlined
@@ -160,12 +233,7 @@ def product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     for j in range(0, width, 2 * LANES):
         for k in range(len(b)):
             for x in (0, LANES):
-                if width - j - x >= LANES:
-                    store((panel, k, x), load((b, k, j + x)), LANES)
-                else:
-                    store((panel, k, x), zero(), LANES)
-                    for lane in range(width - j - x):
-                        panel[k, x + lane] = b[k, j + x + lane]
+                store((panel, k, x), load_some((b, k, j + x), width - j - x), LANES)
         for i in range(0, height, 4):
             pairs = block(a, i, panel, 0)
             for n in range(4):
@@ -178,20 +246,21 @@ def product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
 def separable(rows: np.ndarray, planes: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """rows @ plane @ columns for each plane: (p, h), (n, h, w) and (w, q) give (n, p, q). `rows` is best banded."""
     count, _, width = planes.shape
-    half, whole = np.empty((count, len(rows), width), np.float32), width - width % LANES
-    bands = [np.flatnonzero(row) for row in rows]
+    half, bands = np.empty((count, len(rows), width), np.float32), np.zeros((len(rows), 2), np.int64)
+    for i in range(len(rows)):
+        first, end = 0, rows.shape[1]
+        while first < end and rows[i, first] == 0:
+            first += 1
+        while first < end and rows[i, end - 1] == 0:
+            end -= 1
+        bands[i, 0], bands[i, 1] = first, end
     for n in range(count):
-        for i, band in enumerate(bands):
-            for j in range(0, whole, LANES):
+        for i in range(len(rows)):
+            for j in range(0, width, LANES):
                 value = zero()
-                for k in band:
-                    value = fma(splat((rows, i, k)), load((planes, n, k, j)), value)
-                store((half, n, i, j), value, LANES)
-            for j in range(whole, width):
-                value = zero()
-                for k in band:
-                    value = fma(splat((rows, i, k)), splat((planes, n, k, j)), value)
-                store((half, n, i, j), value, 1)
+                for k in range(bands[i, 0], bands[i, 1]):
+                    value = fma(splat((rows, i, k)), load_some((planes, n, k, j), width - j), value)
+                store((half, n, i, j), value, width - j)
     out = np.empty((count * len(rows), columns.shape[1]), np.float32)
     product(half.reshape(-1, width), columns, out)
     return out.reshape(count, len(rows), -1)
