@@ -27,10 +27,17 @@ def windows(length: int, centres: tuple[float, ...], sd: float, radius: float) -
     return (folded / folded.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
+@lru_cache(maxsize=32)
+def blur_weights(height: int, width: int, sd: float) -> tuple[np.ndarray, np.ndarray]:
+    """What `separable` multiplies an image by on each side to blur it."""
+    rows, columns = (windows(n, tuple(range(n)), sd, round(4 * sd)) for n in (height, width))
+    return rows, np.ascontiguousarray(columns.T)
+
+
 def blur(images: np.ndarray, sd: float) -> np.ndarray:
     """Gaussian blur of (N, h, w) images, reflected at the border."""
-    rows, columns = (windows(n, tuple(range(n)), sd, round(4 * sd)) for n in images.shape[1:])
-    return separable(rows, images, np.ascontiguousarray(columns.T))
+    rows, columns = blur_weights(*images.shape[1:], sd)
+    return separable(rows, images, columns)
 
 
 def tan_triggs(images: np.ndarray, inner_sd: float, outer_sd: float) -> np.ndarray:

@@ -5,16 +5,33 @@ found by Lucas and Kanade's iteration, with weights that fall as a cell's residu
 a shadow, a scarf or dark glasses from deciding a match.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from gaborflow.features.filters import blur
+from gaborflow.features.filters import blur, blur_weights
 from gaborflow.numerics.engine import spans
-from gaborflow.numerics.simd import LANES, compiled, fma, inlined, load, repeat, scratch, store, sub, total, zero
+from gaborflow.numerics.simd import (
+    LANES,
+    add,
+    compiled,
+    fma,
+    inlined,
+    load,
+    load_some,
+    mean_of,
+    mul,
+    product,
+    repeat,
+    scratch,
+    separable,
+    store,
+    sub,
+    total,
+    zero,
+)
 
 CACHED_CELLS = 4096  # faces are registered in groups of this many cells, which stay in cache
 
@@ -29,10 +46,11 @@ class _Terms(NamedTuple):
     """What the search needs that depends on the template alone."""
 
     template: np.ndarray  # (h, w, channels)
-    slopes: np.ndarray  # (2, h, w, channels) along y and x
+    slopes: tuple[np.ndarray, ...]  # the same shape, along y and along x
     modes: np.ndarray  # (6, cells) the polynomials that a warp mixes, once for y and once for x
     curvatures: np.ndarray  # (cells, 12 · 12) each cell's part of the Hessian
     stiffness: float
+    blur: tuple[np.ndarray, np.ndarray]  # over a neighbourhood
 
 
 @dataclass(frozen=True)
@@ -45,37 +63,24 @@ class Registration:
         out = np.empty((len(rows), *self.template.shape), np.float32)
         for span in spans(len(rows), CACHED_CELLS // self.template[0].size):
             residuals, energies, _ = self.search(rows[span])
-            _weighted(residuals, _trust(energies), out[span])
+            _weighted(residuals, energies, self._terms, out[span])
         return out.reshape(rows.shape)
 
     def search(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The residuals (N, h, w, padded channels), their energies (N, h, w), and the flow (N, 2, h, w) in y and x."""
-        count, (_, height, width) = len(rows), self.template.shape
-        template, slopes, modes, curvatures, stiffness = self._terms
-        faces = _channels_last(rows.reshape(count, *self.template.shape))
-        residuals, sums = _aligned(faces.shape), np.empty((count, 3, height, width), np.float32)
-        warp, flow = np.zeros((count, 2 * len(modes)), np.float32), np.zeros((count, 2, height, width), np.float32)
-        _compare(faces, flow, template, slopes, residuals, sums)
-        for _ in range(ROUNDS):
-            trust = _trust(sums[:, 0]).reshape(count, 1, -1)
-            gradient = ((sums[:, 1:].reshape(count, 2, -1) * trust) @ modes.T).reshape(warp.shape) + stiffness * warp
-            hessian = (trust[:, 0] @ curvatures).reshape(*warp.shape, -1) + stiffness * np.eye(warp.shape[1])
-            warp -= np.linalg.solve(hessian, gradient[..., None])[..., 0]
-            flow = (warp.reshape(count, 2, -1) @ modes).reshape(flow.shape)
-            _compare(faces, flow, template, slopes, residuals, sums)
-        return residuals, sums[:, 0], flow
+        count, (height, width, channels) = len(rows), self._terms.template.shape
+        residuals = scratch(count * height * width, channels).reshape(count, height, width, channels)
+        energies, flow = np.empty((count, height, width), np.float32), np.zeros((count, 2, height, width), np.float32)
+        grids = np.require(rows, np.float32, ["C", "W"]).reshape(count, *self.template.shape)
+        _search(grids, self._terms, ROUNDS, residuals, energies, flow)
+        return residuals, energies, flow
 
     def likeness(self, residuals: np.ndarray) -> np.ndarray:
         """Each registered face's correlation with the template, from `search`'s residuals, with every channel centred.
 
         Faces framed like the template score about 0.6, and pictures of anything else about 0.15.
         """
-        template = self._terms.template.reshape(-1, residuals.shape[-1])
-        faces = residuals.reshape(len(residuals), *template.shape) + template
-        cells = np.full(len(template), 1 / len(template), np.float32)
-        faces -= (cells @ faces)[:, None]
-        pattern, flat = (template - cells @ template).ravel(), faces.reshape(len(faces), -1)
-        return flat @ pattern / (np.sqrt(np.einsum("nd,nd->n", flat, flat) * (pattern @ pattern)) + 1e-30)
+        return _correlations(residuals, self._terms.template)
 
     @cached_property
     def _terms(self) -> _Terms:
@@ -89,59 +94,123 @@ class Registration:
         tensor = np.einsum("dkc,ekc->cde", sharp.reshape(2, channels, -1), slopes.reshape(2, channels, -1))
         curvatures = np.einsum("cde,ac,bc->cdaeb", tensor, modes, modes).reshape(height * width, 12, 12)
         stiffness = STIFFNESS * float(np.trace(curvatures.sum(axis=0))) / 12
-        template, sharp = _channels_last(self.template), _channels_last(sharp)
-        return _Terms(template, sharp, modes, curvatures.reshape(len(x), -1), stiffness if stiffness > 0 else 1.0)
-
-
-def _aligned(shape: tuple[int, ...]) -> np.ndarray:
-    return scratch(math.prod(shape[:-1]), shape[-1]).reshape(shape)
-
-
-def _channels_last(grids: np.ndarray) -> np.ndarray:
-    """(…, channels, h, w) to (…, h, w, channels), padded with zeros to whole vectors."""
-    *outer, channels, height, width = grids.shape
-    out = _aligned((*outer, height, width, channels + -channels % LANES))
-    out[..., :channels], out[..., channels:] = np.moveaxis(grids, -3, -1), 0
-    return out
-
-
-def _trust(energies: np.ndarray) -> np.ndarray:
-    """Geman and McClure's weights for (N, h, w) cells, with a mean of 1 in each face."""
-    local = blur(np.ascontiguousarray(energies), NEIGHBOURHOOD)
-    weights = (local / (local.mean(axis=(1, 2), keepdims=True) + 1e-30) + TOLERANCE) ** -2
-    return weights / weights.mean(axis=(1, 2), keepdims=True)
+        return _Terms(
+            template=_channels_last(np.array(self.template, np.float32, order="C")),
+            slopes=tuple(_channels_last(np.array(each, np.float32, order="C")) for each in sharp),
+            modes=modes,
+            curvatures=np.ascontiguousarray(curvatures.reshape(len(x), -1), np.float32),
+            stiffness=stiffness if stiffness > 0 else 1.0,
+            blur=blur_weights(height, width, NEIGHBOURHOOD),
+        )
 
 
 @compiled
-def _compare(
-    faces: np.ndarray,
-    flow: np.ndarray,
-    template: np.ndarray,
-    slopes: np.ndarray,
-    residuals: np.ndarray,
-    sums: np.ndarray,
+def _search(
+    grids: np.ndarray, terms: _Terms, rounds: int, residuals: np.ndarray, energies: np.ndarray, flow: np.ndarray
 ) -> None:
-    """Resample the faces and subtract the template. `sums` gets each residual's product with itself and the slopes."""
-    count, height, width, channels = faces.shape
-    for n in range(count):
-        for y in range(height):
-            for x in range(width):
-                rows, down = _taps(y + flow[n, 0, y, x], height)
-                columns, across = _taps(x + flow[n, 1, y, x], width)
-                energy = along_y = along_x = zero()
-                for k in range(0, channels, LANES):
-                    value = zero()
-                    for i in range(4):
-                        line = zero()
-                        for j in range(4):
-                            line = fma(repeat(across[j]), load((faces, n, rows[i], columns[j], k)), line)
-                        value = fma(repeat(down[i]), line, value)
-                    value = sub(value, load((template, y, x, k)))
-                    store((residuals, n, y, x, k), value, LANES)
-                    energy = fma(value, value, energy)
-                    along_y = fma(value, load((slopes, 0, y, x, k)), along_y)
-                    along_x = fma(value, load((slopes, 1, y, x, k)), along_x)
-                sums[n, 0, y, x], sums[n, 1, y, x], sums[n, 2, y, x] = total(energy), total(along_y), total(along_x)
+    """Lucas and Kanade's iteration for each (channels, h, w) grid. The flow starts at zero."""
+    pulls = np.empty(flow.shape[1:], np.float32)
+    for n in range(len(grids)):
+        face, warp = _channels_last(grids[n]), np.zeros(2 * len(terms.modes))
+        for number in range(rounds + 1):
+            _compare(face, flow[n], terms, residuals[n], energies[n], pulls)
+            if number < rounds:
+                _improve(warp, pulls.reshape(2, -1), _trust(energies[n], terms), terms)
+                _mix(warp, terms.modes, flow[n].reshape(2, -1))
+
+
+@compiled
+def _channels_last(grid: np.ndarray) -> np.ndarray:
+    """(channels, h, w) to (h, w, channels), padded with zeros to whole vectors."""
+    channels, height, width = grid.shape
+    planes, out = grid.reshape(channels, -1), scratch(height * width, channels + -channels % LANES)
+    for cell in range(len(out)):
+        store((out, cell, out.shape[1] - LANES), zero(), LANES)
+        for k in range(channels):
+            out[cell, k] = planes[k, cell]
+    return out.reshape(height, width, -1)
+
+
+@compiled
+def _trust(energies: np.ndarray, terms: _Terms) -> np.ndarray:
+    """Geman and McClure's weight for each of the (h, w) cells, as one row with a mean of 1."""
+    weights = separable(terms.blur[0], energies.reshape(1, *energies.shape), terms.blur[1]).ravel()
+    scale = np.float32(1 / (mean_of(weights) + 1e-30))
+    for cell in range(len(weights)):
+        weights[cell] = np.float32(1) / (weights[cell] * scale + np.float32(TOLERANCE)) ** 2
+    scale = np.float32(1 / mean_of(weights))
+    for cell in range(len(weights)):
+        weights[cell] *= scale
+    return weights
+
+
+@compiled
+def _improve(warp: np.ndarray, pulls: np.ndarray, trust: np.ndarray, terms: _Terms) -> None:
+    """Take one step of Gauss and Newton's method, given the (2, cells) products of the residuals with the slopes."""
+    size, cells = len(warp), len(trust)
+    hessian = np.empty((1, size * size), np.float32)
+    product(trust.reshape(1, cells), terms.curvatures, hessian)
+    system = np.empty((size, size + 1))  # the Hessian, and beside it the gradient
+    for i in range(size):
+        for j in range(size):
+            system[i, j] = hessian[0, i * size + j] + terms.stiffness * (i == j)
+        pull, mode, gradient = pulls[i // len(terms.modes)], terms.modes[i % len(terms.modes)], zero()
+        for cell in range(0, cells, LANES):
+            weighted = mul(load_some((trust, cell), cells - cell), load_some((pull, cell), cells - cell))
+            gradient = fma(weighted, load_some((mode, cell), cells - cell), gradient)
+        system[i, size] = total(gradient) + terms.stiffness * warp[i]
+    _eliminate(system)
+    for i in range(size):
+        warp[i] -= system[i, size] / system[i, i]
+
+
+@inlined
+def _eliminate(system: np.ndarray) -> None:
+    """Make n equations, (n, n + 1), diagonal. The stiffness keeps the diagonal large, so none need be swapped."""
+    for i in range(len(system)):
+        for other in range(len(system)):
+            if other != i:
+                share = system[other, i] / system[i, i]
+                for j in range(i, system.shape[1]):
+                    system[other, j] -= share * system[i, j]
+
+
+@inlined
+def _mix(warp: np.ndarray, modes: np.ndarray, flow: np.ndarray) -> None:
+    """The (2, cells) flow of a warp."""
+    for axis in range(2):
+        for cell in range(0, flow.shape[1], LANES):
+            count, value = flow.shape[1] - cell, zero()
+            for k in range(len(modes)):
+                share = repeat(np.float32(warp[axis * len(modes) + k]))
+                value = fma(share, load_some((modes, k, cell), count), value)
+            store((flow, axis, cell), value, count)
+
+
+@inlined
+def _compare(
+    face: np.ndarray, flow: np.ndarray, terms: _Terms, residuals: np.ndarray, energies: np.ndarray, pulls: np.ndarray
+) -> None:
+    """Resample a face and subtract the template. Also gives each residual's products with itself and the slopes."""
+    height, width, channels = face.shape
+    for y in range(height):
+        for x in range(width):
+            rows, down = _taps(y + flow[0, y, x], height)
+            columns, across = _taps(x + flow[1, y, x], width)
+            energy = along_y = along_x = zero()
+            for k in range(0, channels, LANES):
+                value = zero()
+                for i in range(4):
+                    line = zero()
+                    for j in range(4):
+                        line = fma(repeat(across[j]), load((face, rows[i], columns[j], k)), line)
+                    value = fma(repeat(down[i]), line, value)
+                value = sub(value, load((terms.template, y, x, k)))
+                store((residuals, y, x, k), value, LANES)
+                energy = fma(value, value, energy)
+                along_y = fma(value, load((terms.slopes[0], y, x, k)), along_y)
+                along_x = fma(value, load((terms.slopes[1], y, x, k)), along_x)
+            energies[y, x], pulls[0, y, x], pulls[1, y, x] = total(energy), total(along_y), total(along_x)
 
 
 @inlined
@@ -158,9 +227,32 @@ def _taps(position: float, size: int) -> tuple[tuple[int, ...], tuple[np.float32
 
 
 @compiled
-def _weighted(residuals: np.ndarray, trust: np.ndarray, out: np.ndarray) -> None:
+def _weighted(residuals: np.ndarray, energies: np.ndarray, terms: _Terms, out: np.ndarray) -> None:
     for n in range(len(out)):
-        for y in range(out.shape[2]):
-            for k in range(out.shape[1]):
-                for x in range(out.shape[3]):
-                    out[n, k, y, x] = residuals[n, y, x, k] * trust[n, y, x]
+        trust = _trust(energies[n], terms)
+        cells, planes = residuals[n].reshape(len(trust), -1), out[n].reshape(-1, len(trust))
+        for k in range(len(planes)):
+            for cell in range(len(trust)):
+                planes[k, cell] = cells[cell, k] * trust[cell]
+
+
+@compiled
+def _correlations(residuals: np.ndarray, template: np.ndarray) -> np.ndarray:
+    """Of each residual plus the template with the template, where all are (h, w, channels) and centred by channel."""
+    usual, out = template.reshape(-1, template.shape[2]), np.empty(len(residuals), np.float32)
+    share = repeat(np.float32(1 / len(usual)))
+    for n in range(len(out)):
+        cells, shared, own, theirs = residuals[n].reshape(usual.shape), zero(), zero(), zero()
+        for k in range(0, usual.shape[1], LANES):
+            residual_sum = usual_sum = zero()
+            for cell in range(len(usual)):
+                residual_sum, usual_sum = (
+                    add(residual_sum, load((cells, cell, k))),
+                    add(usual_sum, load((usual, cell, k))),
+                )
+            for cell in range(len(usual)):
+                pattern = sub(load((usual, cell, k)), mul(usual_sum, share))
+                face = add(pattern, sub(load((cells, cell, k)), mul(residual_sum, share)))
+                shared, own, theirs = fma(face, pattern, shared), fma(face, face, own), fma(pattern, pattern, theirs)
+        out[n] = total(shared) / (np.sqrt(total(own) * total(theirs)) + 1e-30)
+    return out
