@@ -2,22 +2,23 @@
 
 import math
 import platform
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from gaborflow.errors import GaborflowError, InputError
 
-if TYPE_CHECKING:
-    from gaborflow.features.lowrank import Axis
-
 CHUNK_BYTES = 2**27  # of magnitudes in one chunk of a lazy array
 
 Grid = tuple[tuple[int, ...], tuple[int, ...]]
 """The rows and the columns to compute, each ascending."""
+
+Scale = Callable[[np.ndarray, np.ndarray], None]
+"""Given (N, h, w) images, writes one scale's magnitudes into their places among all the kernels'."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class GaborBank:
         # The low-rank error grows with the image's level, so drop that where no kernel responds to a constant.
         if self.boundary == "reflect" and (2 * math.pi / self.k_max - 1) * self.sigma >= 6:
             batch = batch - batch.mean(axis=(1, 2), keepdims=True)
-        grid = grid or (tuple(range(height)), tuple(range(width)))
+        grid = grid or _whole(height, width)
         shape = (*images.shape[:-2], len(self), len(grid[0]), len(grid[1]))
         if out is None:
             out = np.empty(shape, np.float32)
@@ -132,26 +133,29 @@ class GaborBank:
         return whole.map_blocks(self.magnitudes, new_axis=images.ndim - 2, chunks=chunks, meta=empty)
 
 
-def _filter(bank: GaborBank, images: np.ndarray, grid: Grid, out: np.ndarray) -> None:
-    from gaborflow.features.responses import respond
+def _whole(height: int, width: int) -> Grid:
+    return tuple(range(height)), tuple(range(width))
 
-    dc = math.exp(-(bank.sigma**2) / 2)
-    dc = dc if dc > 1e-8 else 0.0  # too small to change a float32
-    _, height, width = images.shape
-    for scale, (y, x) in enumerate(_factors(bank, height, width, grid)):
-        respond(images, y, x, dc, scale * bank.orientations, bank.orientations, out)
+
+def _filter(bank: GaborBank, images: np.ndarray, grid: Grid, out: np.ndarray) -> None:
+    for write_scale in _scales(bank, images.shape[1], images.shape[2], grid):
+        write_scale(images, out)
 
 
 @cache
 def _check_kernel() -> None:
     """Once in each process, compare the compiled code with the definition: wrong features would be stored as sound."""
-    bank, height, width = GaborBank(scales=1, orientations=4, sigma=3), 7, 37  # more than two vectors wide
+    bank, height, width = (
+        GaborBank(scales=2, orientations=4, sigma=3, spacing=3),
+        7,
+        37,
+    )  # a narrow scale and a wide one
     image, found = np.zeros((1, height, width), np.float32), np.empty((1, len(bank), height, width), np.float32)
     wavelets, expected = bank.kernels(2 * width + 1), np.zeros(found.shape, complex)
     for y, x, value in ((0, 2, 1), (3, 13, -2), (6, 24, 3), (2, 35, -1)):  # each bright point adds a shifted wavelet
         image[0, y, x] = value
         expected += value * wavelets[:, width - y :, width - x :][:, :height, :width]
-    _filter(bank, image, (tuple(range(height)), tuple(range(width))), found)
+    _filter(bank, image, _whole(height, width), found)
     if not np.allclose(found, np.abs(expected), rtol=0, atol=1e-4):
         raise GaborflowError(
             f"the compiled Gabor kernel gives wrong answers on {platform.node()}: "
@@ -160,14 +164,42 @@ def _check_kernel() -> None:
 
 
 @lru_cache(maxsize=8)
-def _factors(bank: GaborBank, height: int, width: int, grid: Grid) -> list[tuple["Axis", "Axis"]]:
-    from gaborflow.features.lowrank import across, down, factor
+def _scales(bank: GaborBank, height: int, width: int, grid: Grid) -> list[Scale]:
+    from gaborflow.features.narrow import WIDEST
 
     if not all(0 <= min(lines) <= max(lines) < size for lines, size in zip(grid, (height, width), strict=True)):
         raise InputError(f"the grid reaches outside images of {width} × {height}")
-    angles, reflect, axes = bank.angles, bank.boundary == "reflect", []
-    for k in bank.frequencies:
-        y = factor(height, bank.sigma / k, np.append(k * np.sin(angles), 0), reflect, np.array(grid[0]))
-        x = factor(width, bank.sigma / k, np.append(k * np.cos(angles), 0), reflect, np.array(grid[1]))
-        axes.append((down(y), across(x)))
-    return axes
+    ways = (_narrow_scale if bank.sigma / k <= WIDEST else _wide_scale for k in bank.frequencies)
+    return [way(bank, scale, (height, width), grid) for scale, way in enumerate(ways)]
+
+
+def _narrow_scale(bank: GaborBank, scale: int, size: tuple[int, int], grid: Grid) -> Scale:
+    from gaborflow.features.narrow import convolve, taps_of
+
+    k, count = bank.frequencies[scale], bank.orientations
+    taps = taps_of(size, bank.sigma / k, k, bank.angles, _dc(bank), bank.boundary == "reflect")
+
+    def write_some(images: np.ndarray, out: np.ndarray) -> None:
+        whole = np.empty((1, count, *size), np.float32)
+        for n in range(len(images)):
+            convolve(images[n : n + 1], taps, 0, count, whole)
+            out[n, scale * count : (scale + 1) * count] = whole[0].take(grid[0], axis=1).take(grid[1], axis=2)
+
+    if grid != _whole(*size):
+        return write_some
+    return lambda images, out: convolve(images, taps, scale * count, count, out)
+
+
+def _wide_scale(bank: GaborBank, scale: int, size: tuple[int, int], grid: Grid) -> Scale:
+    from gaborflow.features.lowrank import across, down, factor
+    from gaborflow.features.responses import respond
+
+    k, count, reflect, dc = bank.frequencies[scale], bank.orientations, bank.boundary == "reflect", _dc(bank)
+    y = down(factor(size[0], bank.sigma / k, np.append(k * np.sin(bank.angles), 0), reflect, np.array(grid[0])))
+    x = across(factor(size[1], bank.sigma / k, np.append(k * np.cos(bank.angles), 0), reflect, np.array(grid[1])))
+    return lambda images, out: respond(images, y, x, dc, scale * count, count, out)
+
+
+def _dc(bank: GaborBank) -> float:
+    dc = math.exp(-(bank.sigma**2) / 2)
+    return dc if dc > 1e-8 else 0.0  # too small to change a float32

@@ -148,7 +148,7 @@ def test_unlike_processors_share_no_cache_file_and_none_needs_a_cache(tmp_path):
 def test_a_kernel_that_meets_factors_of_another_vector_width_gives_no_magnitudes(monkeypatch):
     monkeypatch.setattr(lowrank, "LANES", LANES // 2)
     monkeypatch.setattr(lowrank, "_padded", lambda array, multiple=0, pad=lowrank._padded: pad(array, 2 * LANES))
-    monkeypatch.setattr(bank, "_factors", bank._factors.__wrapped__)
+    monkeypatch.setattr(bank, "_scales", bank._scales.__wrapped__)
     bank._check_kernel.cache_clear()
     with pytest.raises(GaborflowError, match="kernel gives wrong answers"):
         GaborBank().magnitudes(noise(8, 8))
