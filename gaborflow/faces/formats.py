@@ -141,8 +141,11 @@ def turn_of(image: Image.Image) -> Image.Transpose | None:
         metadata = Image.Image.getexif(image)  # a PNG's own method would decode its pixels
         if image.format != "TIFF":
             return _TURNS.get(metadata.get(_Tag.Orientation, 1))
-        # Pillow turns a TIFF as it loads, but gives the turned size beforehand only if a tag says so.
-        return None if _Tag.Orientation in _tiff_tags(image) else _TURNS.get(metadata.pop(_Tag.Orientation, 1))
+        # Pillow turns a TIFF as it loads, but older versions give the turned size beforehand only if a tag says so.
+        tags = _tiff_tags(image)
+        if _Tag.Orientation in tags or image.width != tags.get(_Tag.ImageWidth):
+            return None
+        return _TURNS.get(metadata.pop(_Tag.Orientation, 1))
     except MemoryError:
         raise
     except Exception:  # the metadata's parser raises many kinds
