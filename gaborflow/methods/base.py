@@ -1,5 +1,6 @@
 """What every projection method shares."""
 
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -30,6 +31,11 @@ class Method(Settings):
     def fit(self, rows: Rows, people: np.ndarray) -> Map:
         """`people` numbers each row's person from 0, without gaps."""
         raise NotImplementedError
+
+    def fit_with_mirrors(self, rows: Rows, people: np.ndarray, signs: np.ndarray) -> Map:
+        """The fit that also sees every row times `signs`. A person's mirror images count as a class of their own."""
+        mirrored = rows.lazily(partial(np.multiply, signs), rows.width)
+        return self.fit(rows + mirrored, np.concatenate([people, people + people.max() + 1]))
 
     def most_components(self, people: np.ndarray) -> int:
         return len(people) - 1

@@ -12,6 +12,8 @@ from gaborflow.rows import Rows
 from gaborflow.scatter import weighted_scatter, within_and_between
 
 ENOUGH_EVIDENCE = 3
+LEAST_ASYMMETRY_WEIGHT = 0.7
+FEW_PEOPLE = 10  # with so many, the weight of asymmetry falls half as far
 
 
 class Nothing(Method):
@@ -59,15 +61,41 @@ class Wccn(Method):
     labelled = True
 
     def fit(self, rows: Rows, people: np.ndarray) -> Map:
-        within, between = within_and_between(rows, people)
-        count = people.max() + 1
-        total, sparseness = np.diag(within + between), count / len(people)
-        variation = within + np.diag(self.prior * sparseness**2 * total + self.ridge * total.mean())
-        directions = whitener(variation)
-        evidence = min(count, len(people) - count) / rows.width  # degrees of freedom of the poorer scatter, a dimension
-        if evidence > ENOUGH_EVIDENCE:
-            directions = _weighted(directions, within + between, min(1, evidence / ENOUGH_EVIDENCE - 1))
+        directions = self._directions(*within_and_between(rows, people), people.max() + 1, len(people))
         return projection(rows, directions[:, : self.size(rows, rows.width)])
+
+    def fit_with_mirrors(self, rows: Rows, people: np.ndarray, signs: np.ndarray) -> Map:
+        """Mirror images cancel the scatter between even and odd components and double the rest, so none are made."""
+        within, between = ((1 + np.outer(signs, signs)) * scatter for scatter in within_and_between(rows, people))
+        odd_weight = _asymmetry_weight(np.diag(within), np.diag(between), signs, people)
+        directions = self._directions(within, between, 2 * (people.max() + 1), 2 * len(people))
+        directions = np.where(signs > 0, 1, odd_weight)[:, None] * directions
+        return projection(rows, directions[:, : self.size(rows, rows.width)])
+
+    def _directions(self, within: np.ndarray, between: np.ndarray, classes: int, count: int) -> np.ndarray:
+        total, sparseness = np.diag(within + between), classes / count
+        directions = whitener(within + np.diag(self.prior * sparseness**2 * total + self.ridge * total.mean()))
+        evidence = min(classes, count - classes) / len(total)  # degrees of freedom of the poorer scatter, a dimension
+        if evidence > ENOUGH_EVIDENCE:
+            return _weighted(directions, within + between, min(1, evidence / ENOUGH_EVIDENCE - 1))
+        return directions
+
+
+def _asymmetry_weight(within: np.ndarray, between: np.ndarray, signs: np.ndarray, people: np.ndarray) -> float:
+    """How much the odd components count, given each component's scatters.
+
+    They hold a face's asymmetry, which tells people apart in a studio and is mostly pose and light elsewhere. So the
+    weight follows their intraclass correlation, as a share of the even components'. A few people span so few
+    directions that they need them all.
+    """
+    count, weight = people.max() + 1, LEAST_ASYMMETRY_WEIGHT
+    if count < len(people) and signs.min() < signs.max():
+        even, odd = (
+            1 - within[half].sum() / (within + between)[half].sum() / (1 - count / len(people))
+            for half in (signs > 0, signs < 0)
+        )
+        weight = np.clip((max(odd, 0) / even) ** 0.25, weight, 1) if even > 0 else 1
+    return float(weight ** (count / (count + FEW_PEOPLE)))
 
 
 def _weighted(directions: np.ndarray, total: np.ndarray, noise: float) -> np.ndarray:

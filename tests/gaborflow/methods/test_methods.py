@@ -218,3 +218,22 @@ def test_robust_lle_withstands_outliers_better_than_lle():
         )
     robust, plain = np.mean(scores, axis=0)
     assert robust > plain + 0.05
+
+
+def mirrored_classes(odd_spread):
+    """190 people with four rows of four even and four odd components. People differ by `odd_spread` in the odd ones."""
+    random, people, signs = np.random.default_rng(0), np.repeat(np.arange(190), 4), np.repeat([1.0, -1.0], 4)
+    centres = random.normal(size=(190, 8)) * np.where(signs > 0, 1, odd_spread)
+    return Rows.of(centres[people] + random.normal(size=(760, 8))), people, signs
+
+
+@pytest.mark.parametrize(("odd_spread", "weight"), [(2, 1), (0, 0.7**0.95)])
+def test_wccn_with_mirrors_counts_asymmetry_less_where_it_tells_nobody_apart(odd_spread, weight):
+    rows, people, signs = mirrored_classes(odd_spread)
+    method = METHODS["wccn"]()
+    made = method.fit(Rows.of(np.vstack([rows.load(), signs * rows.load()])), np.r_[people, people + 190]).matrix
+    expected, found = (
+        np.where(signs > 0, 1, weight)[:, None] * made,
+        method.fit_with_mirrors(rows, people, signs).matrix,
+    )
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-12)
