@@ -188,12 +188,19 @@ class Fit:
                 return Chain((Columns(np.array([0, main.width])),))
             template = self.teachers.features.mean()[: main.width].astype(np.float32).reshape(-1, *main.shape[-2:])
             return Chain((Columns(np.array([0, main.width])), Detail(template)))
-        embedding = self._with_remainder or (self.basis + self._finish).fused()
-        if self._profile:
-            profile, weight = self._profile
-            embedding = _blended(embedding, profile, weight)
-        return _blended(embedding, self._outside(), self.recipe.match.outside) if self.recipe.outside else embedding
+        return self._with_other_views(self._with_remainder or (self.basis + self._finish).fused())
 
+    def _with_other_views(self, main: Chain, first_column: int = 0) -> Chain:
+        """Blended with the profile and the outside view, if any. They read the features from `first_column` on."""
+        others = [self._profile] if self._profile else []
+        if self.recipe.outside:
+            others.append((self._outside, self.recipe.match.outside))
+        features = Chain((Columns(np.array([first_column, first_column + self.faces.features.width])),))
+        for other, weight in others:
+            main = _blended(main, features + other if first_column else other, weight)
+        return main
+
+    @cached_property
     def _outside(self) -> Chain:
         """The outside view, centred and gently whitened, which takes out what many faces share. It reads no labels."""
         views, count = self.recipe.stored_views, len(self.pca_features)
@@ -238,8 +245,11 @@ class Fit:
 
     @cached_property
     def gallery(self) -> Gallery:
-        if not self.learns or self._with_remainder or self._profile or self.recipe.outside:
+        if not self.learns or self._with_remainder:
             rows = self.faces.features.apply(self.embedding)
+        elif self._profile or self.recipe.outside:  # the principal components need not be computed again
+            main = Chain((Columns(np.array([0, self.reduced.width])),)) + self._finish
+            rows = self.reduced.beside(self.faces.features).apply(self._with_other_views(main, self.reduced.width))
         else:
             rows = self.reduced.apply(self._finish) if self._finish.maps else self.reduced
         faces = self.faces
@@ -263,6 +273,7 @@ class Fit:
     def on(self, index: np.ndarray, share_pca: bool) -> "Fit":
         """The same fit on some of the faces."""
         fit = replace(self, faces=self.faces.select(index))
+        fit.misfiled = self.misfiled[index]
         if share_pca:
             fit.basis, fit.reduced = self.basis, self.reduced.select(index)
             fit.reduced_background = self.reduced_background
@@ -270,10 +281,8 @@ class Fit:
 
 
 def _project(method: Method, basis: Chain, rows: Rows, people: np.ndarray) -> Linear:
-    """A person's mirror images count as a class of their own."""
     if isinstance(last := basis.maps[-1], MirroredBasis):
-        rows += rows.lazily(partial(np.multiply, last.signs), rows.width)
-        people = np.concatenate([people, people + people.max() + 1])
+        return method.fit_with_mirrors(rows, people, last.signs)  # type: ignore[return-value]
     return method.fit(rows, people)  # type: ignore[return-value]
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gaborflow.numerics.engine import SERIAL, Block, Engine, Held, spans
+from gaborflow.numerics.engine import ALL, SERIAL, Block, Engine, Held, spans
 
 R = TypeVar("R")
 Kept = tuple[Block, tuple[int, ...]]  # a block and its shape
@@ -61,6 +61,15 @@ class Rows:
 
     def __add__(self, other: "Rows") -> "Rows":
         return replace(self, parts=self.parts + other.parts)
+
+    def beside(self, other: "Rows") -> "Rows":
+        """A lazy view of each row followed by the same row of `other`."""
+        parts, start = [], 0
+        for chunk in other.chunks():
+            left = self.select(slice(start, start + len(chunk))).on(SERIAL)
+            parts.append(Part(_SideBySide(left, chunk), range(len(chunk))))
+            start += len(chunk)
+        return replace(self, parts=tuple(parts), width=self.width + other.width)
 
     def on(self, engine: Engine) -> "Rows":
         """The same rows on another engine. A task is given its rows on SERIAL."""
@@ -168,6 +177,16 @@ class Rows:
     def sum_over(self, function: Callable[..., np.ndarray], *tables: Any) -> np.ndarray:
         """The sum of `across`, in float64."""
         return reduce(partial(np.add, dtype=np.float64), self.across(function, *tables), np.zeros(()))
+
+
+@dataclass(frozen=True)
+class _SideBySide:
+    left: Rows
+    right: Rows
+
+    def load(self, index: slice | np.ndarray = ALL) -> np.ndarray:
+        numbers = np.arange(len(self.left))[index]
+        return np.hstack([self.left.take(numbers), self.right.take(numbers)])
 
 
 def _on_chunk(function: Callable[[np.ndarray], R], chunk: Rows) -> R:

@@ -47,9 +47,8 @@ def plan_folds(people: np.ndarray, person_hash: np.ndarray, picture_hash: np.nda
             folds.append(fold)
         left_out = np.concatenate([people[:0], *(people[fold.strangers] for fold in folds)])
         people_out, work = len(np.unique(left_out)), len(folds) * len(people)
-        if (people_out >= ENOUGH_PEOPLE and len(left_out) >= ENOUGH_IMAGES) or (
-            work >= MOST_WORK and people_out >= MANY_PEOPLE and count > 10 * MANY_PEOPLE
-        ):
+        enough = people_out >= ENOUGH_PEOPLE and len(left_out) >= ENOUGH_IMAGES
+        if enough or (work >= MOST_WORK and people_out >= MANY_PEOPLE):
             break
     return folds
 
