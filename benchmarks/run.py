@@ -51,6 +51,7 @@ def main() -> None:
         photographs.resnet,
         outside.outside_view,
         strangers.small,
+        strangers.enrolled,
         strangers.promises,
         strangers.odd,
         strangers.other_recipes,

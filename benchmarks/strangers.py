@@ -16,6 +16,7 @@ from gaborflow.faces.decoding import OpenPicture
 from measure import data
 
 RATES = (0.001, 0.01, 0.05)
+SECOND_NAMES = ("Andrew_Caldecott", "Emmy_Rossum")  # LFW has the photograph of each under another name too
 
 
 @cache
@@ -70,9 +71,31 @@ def small(scratch: Path) -> None:
             )
 
 
+def grown(model: Model, paths: list[Path], features: np.ndarray) -> Model:
+    return model.enrolling(features, [path.parent.name for path in paths], list(map(str, paths)), [""] * len(paths))
+
+
+def enrolled(scratch: Path) -> None:
+    """25 people trained on and five enrolled, with five images each: the % named of each kind, and of strangers."""
+    for pattern, detector in (("orl/*/*", "none"), ("photos/known/*/*", "cascade")):
+        people, rates = people_of(pattern), []
+        for seed in range(6):
+            random = np.random.default_rng(seed)
+            order = [list(random.permutation(people[n])) for n in random.permutation(len(people))]
+            model = fitted([path for theirs in order[:25] for path in theirs[:5]], detector=detector)
+            later = [path for theirs in order[25:30] for path in theirs[:5] if model.look(OpenPicture(path))]
+            model = grown(model, later, features_of(model, later))
+            known = (
+                right(model, [path for theirs in some for path in theirs[5:]]) for some in (order[:25], order[25:30])
+            )
+            rates.append((*known, named(model, [path for theirs in order[30:] for path in theirs])))
+        print(pattern, "trained, enrolled, strangers:", np.mean(rates, axis=0).round(1), flush=True)
+
+
 def promises(scratch: Path) -> None:
     """Promised against measured false accepts on LFW's crops, for trained and for enrolled galleries."""
-    everyone = sorted(people_of("lfw/*/*"), key=len, reverse=True)
+    everyone = [theirs for theirs in people_of("lfw/*/*") if theirs[0].parent.name not in SECOND_NAMES]
+    everyone.sort(key=len, reverse=True)
     reader = fitted([theirs[0] for theirs in everyone[:3]])
     features = cache(lambda path: features_of(reader, [path])[0])
     for count, rounds in ((3, 30), (10, 15), (30, 10), (200, 4), (2000, 2)):
@@ -86,12 +109,8 @@ def promises(scratch: Path) -> None:
             models = {"trained": fitted([path for theirs in galleries for path in theirs])}
             first = max(1, count // 10)
             later = [path for theirs in galleries[first:] for path in theirs]
-            models["enrolled"] = fitted([path for theirs in galleries[:first] for path in theirs]).enrolling(
-                np.stack([features(path) for path in later]),
-                [path.parent.name for path in later],
-                [path.stem for path in later],
-                [""] * len(later),
-            )
+            start = fitted([path for theirs in galleries[:first] for path in theirs])
+            models["enrolled"] = grown(start, later, np.stack([features(path) for path in later]))
             for kind, model in models.items():
                 distances = np.array([each.matches[0].distance for each in model.search(strangers, top=1)])
                 at = (replace(model, recipe={**model.recipe, "match": {"false_accept": rate}}) for rate in RATES)

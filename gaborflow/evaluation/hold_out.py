@@ -81,6 +81,7 @@ def calibrate(fit: Fit, outsiders: Faces | None = None, engine: Engine = SERIAL)
             features = features.kept(engine)
             background = background and replace(background, features=background.features.on(SERIAL))
         portable = Fit(fit.recipe, replace(faces, features=features), background, fit.learns)
+        portable.misfiled = fit.misfiled
         outcomes = list(engine.map(partial(_run, portable, False), tasks))
     done = [outcome for outcome in outcomes if outcome]
     calibration = _measured(fit, done) or _assumed(fit)
@@ -153,13 +154,14 @@ def _tail(gallery: Gallery, strangers: np.ndarray, people: np.ndarray) -> Tail:
 
 
 def _among(gallery: Gallery, strangers: np.ndarray, people: np.ndarray) -> tuple[Tail, Tail]:
-    """How near people outside the fit come to one another: to the nearest of them all, and in single pairs."""
-    apart, count = people[:, None] != people, len(np.unique(people))
-    if count < 2:
+    """How near people outside the fit come to one another: to the nearest if all were enrolled, and in single pairs."""
+    everyone, people = np.unique(people, return_inverse=True)
+    if (count := len(everyone)) < 2:
         return (Tail(np.empty(0), np.array(1.0), np.array(0)),) * 2
-    between = gallery.among(strangers) / gallery.spread
-    pairs, others = between[np.triu(apart)], rivals(people, EXPONENT) * (count - 1) / count
-    unseen = Tail(np.where(apart, between, np.inf).min(axis=1), np.array(others), np.array(count))
+    to_people = gallery.enrolled_alone(strangers[0], people).table(strangers)[0] / gallery.spread
+    to_people[np.arange(len(people)), people] = np.inf
+    unseen = Tail(to_people.min(axis=1), np.array(rivals(people, EXPONENT) * (count - 1) / count), np.array(count))
+    pairs = gallery.among(strangers)[np.triu(people[:, None] != people)] / gallery.spread
     return unseen, Tail(pairs[:: len(pairs) // MOST_PAIRS + 1], np.array(1.0), np.array(count))
 
 

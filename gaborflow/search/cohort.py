@@ -4,7 +4,7 @@ Some faces are near everyone: bland ones, and any two from an unusual camera. So
 person is divided by how near each of the two comes to other people anyway.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,6 +64,13 @@ class Centres:
 
         means = class_means(gallery.lazily(unit, gallery.width), people)
         return cls(means, np.concatenate([cohort.levels(unit(chunk)[None]) for chunk in means]))
+
+    def on_the_scale_of(self, fitted: np.ndarray) -> "Centres":
+        """Everyone else takes the usual level of the people who are marked as `fitted`.
+
+        A fit pushes its own people away from the cohort, so by their own levels all others would seem far from anyone.
+        """
+        return replace(self, levels=np.where(fitted, self.levels, np.median(self.levels[fitted])))
 
 
 def normalised(to_image: np.ndarray, to_centre: np.ndarray, levels: np.ndarray) -> np.ndarray:

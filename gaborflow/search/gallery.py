@@ -87,7 +87,10 @@ class Gallery:
         fitted = np.flatnonzero(kept < self.fitted) if self.fitted else np.arange(len(kept))
         cohort = Cohort.sampled(rows.select(fitted), people[fitted], keys[fitted])
         cohort = background + cohort if background else cohort
-        return replace(self, cohort=cohort, centres=Centres.of(rows, people, cohort))
+        centres = Centres.of(rows, people, cohort)
+        if self.fitted:
+            centres = centres.on_the_scale_of(np.bincount(people[fitted], minlength=len(self.labels)) > 0)
+        return replace(self, cohort=cohort, centres=centres)
 
     def with_index(self) -> "Gallery":
         """With an index, if it is large enough to gain by one."""
@@ -150,6 +153,15 @@ class Gallery:
         distances = distances_to_people(probes, [probes[0]], np.arange(count), self.metric, count)[0]
         levels = self.cohort.levels(probes) if self.cohort else np.ones(count)
         return np.minimum(distances, distances.T) / np.outer(levels, levels)
+
+    def enrolled_alone(self, embeddings: np.ndarray, people: np.ndarray) -> "Gallery":
+        """A gallery of these nameless people only, to whom distances are what they would be if they were added."""
+        rows, labels, blank = Rows.of(embeddings), ("",) * (people.max() + 1), [""] * len(people)
+        alone = Gallery(rows, labels, people, Images.of(blank, blank), 0, self.metric, self.cohort)
+        if not (self.cohort and self.centres):
+            return alone
+        levels = np.full(len(labels), np.median(self.centres.levels))
+        return replace(alone, centres=replace(Centres.of(rows, people, self.cohort), levels=levels))
 
     def adding(self, embeddings: np.ndarray, labels: Sequence[str], images: Images) -> "Gallery":
         names, people = number_people([*self.labels, *labels])

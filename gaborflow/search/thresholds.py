@@ -1,14 +1,20 @@
 """Distances beyond which a probe is a stranger, for a chosen false-accept rate."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 TAIL = 50  # the smallest distances, too few to count on, are replaced by a power law
 OUTLIER = 5  # times the tail's median depth: a nearer stranger is rather one person under two labels
-RELATIVE_POWER = 10  # distances relative to a cohort thin out at least so fast, however a few of them are spread
 FEW_PEOPLE = 30  # with so many strangers the risk counts double, since a look-alike may well have been missed
+
+# Distances relative to a cohort have much the same tail in any gallery, which steadies what a few strangers show.
+LEAST_POWERS = (9, 12)  # with no strangers, and from FEW_PEOPLE on
+POWER_A_PERSON = 2  # by which each stranger lets the power be steeper than that
+USUAL_RATE = 0.01  # a rate below it is aimed lower still, since look-alikes make the tail's far end heavier
 
 
 @dataclass(frozen=True)
@@ -16,7 +22,7 @@ class Tail:
     """How near strangers came, in units of the gallery's spread."""
 
     distances: np.ndarray  # ascending
-    rivals: np.ndarray  # () how many chances each had to come near: see `Calibration.rivals`
+    rivals: np.ndarray  # () how many chances each had to come near: see `rivals`
     people: np.ndarray  # () how many strangers they were
 
     @classmethod
@@ -25,7 +31,7 @@ class Tail:
         shares = np.arange(1, 200) / 200
         return cls(one_percent * (100 * shares) ** (1 / power), np.array(rivals), np.array(10**6))
 
-    def hazard(self, distance: float, least_power: float) -> float:
+    def hazard(self, distance: float, relative: bool) -> float:
         """−log of the chance that a stranger is farther than `distance` from one rival."""
         count = len(self.distances)
         edge = min(TAIL, count // 2)
@@ -35,7 +41,10 @@ class Tail:
             logs = np.log(np.maximum(self.distances[: edge + 1], 1e-3))
             depths = logs[-1] - logs[:-1]
             power = 1 / max(float(np.minimum(depths, OUTLIER * np.median(depths)).mean()), 1e-9)  # Hill's estimate
-            share = (edge + 1) / (count + 1) * (distance / self.distances[edge]) ** max(power, least_power)
+            if relative:
+                least = float(np.interp(self.people, (0, FEW_PEOPLE), LEAST_POWERS))
+                power = min(max(power, least), least + POWER_A_PERSON * float(self.people))
+            share = (edge + 1) / (count + 1) * (distance / self.distances[edge]) ** power
         return -math.log1p(-share) / float(self.rivals) * (1 + FEW_PEOPLE / float(self.people))
 
 
@@ -54,14 +63,19 @@ class Calibration:
 
         Distances are `relative` if they are to a cohort.
         """
-        risks = [
-            (self.fitted, rivals(fitted, self.exponent), RELATIVE_POWER if relative else 0),
-            (self.unseen, rivals(enrolled, self.exponent), 0),
-        ]
-        return float(self.unit) * _solve(rate, risks)
+        known, added = rivals(fitted, self.exponent), rivals(enrolled, self.exponent)
+        if relative and rate < USUAL_RATE:
+            rate *= math.sqrt(rate / USUAL_RATE)
+
+        def hazard(distance: float) -> float:
+            seen, unseen = self.fitted.hazard(distance, relative), self.unseen.hazard(distance, relative)
+            # Relative distances put the enrolled on the fitted people's scale, so they are no safer than those.
+            return known * seen + added * (max(seen, unseen) if relative else unseen)
+
+        return float(self.unit) * _solve(rate, hazard, max(self.fitted.distances[-1], self.unseen.distances[-1]))
 
     def pair_threshold(self, rate: float) -> float:
-        return float(self.unit) * _solve(rate, [(self.pairs, 1, 0)])
+        return float(self.unit) * _solve(rate, partial(self.pairs.hazard, relative=False), self.pairs.distances[-1])
 
 
 @dataclass(frozen=True)
@@ -78,14 +92,10 @@ def rivals(people: np.ndarray, exponent: float | np.ndarray) -> float:
     return float(np.sum(np.bincount(people) ** exponent))
 
 
-def _solve(rate: float, risks: list[tuple[Tail, float, int]]) -> float:
-    """By bisection. It stays just above 0, so that the very same picture never misses by rounding.
-
-    Each risk is a tail, its number of rivals, and the least power by which it falls.
-    """
-    low, high = 1e-4, max(float(tail.distances[-1]) for tail, *_ in risks)
+def _solve(rate: float, hazard: Callable[[float], float], farthest: float) -> float:
+    """By bisection. It stays just above 0, so that the very same picture never misses by rounding."""
+    low, high = 1e-4, float(farthest)
     for _ in range(50):
         middle = (low + high) / 2
-        hazard = sum(count * tail.hazard(middle, power) for tail, count, power in risks if count)
-        low, high = (middle, high) if hazard <= -math.log1p(-rate) else (low, middle)
+        low, high = (middle, high) if hazard(middle) <= -math.log1p(-rate) else (low, middle)
     return low

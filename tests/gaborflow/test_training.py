@@ -143,8 +143,15 @@ def test_people_who_are_enrolled_get_their_names_even_when_they_outnumber_the_fi
     keys = [str(n) for n in range(len(features))]
     grown = model.enrolling(features, [str(person) for person in np.repeat(range(12, 30), 5)], keys, keys)
     found = [each.label for each in grown.identify(flat(orl[12:30, 5:]))]
-    assert np.mean(np.array(found) == np.repeat(range(12, 30), 5).astype(str)) >= 0.4
+    assert np.mean(np.array(found) == np.repeat(range(12, 30), 5).astype(str)) >= 0.6
     assert np.mean([bool(each.label) for each in grown.identify(flat(orl[30:]))]) <= 0.05
+
+
+def test_the_gallery_holds_what_the_embedding_gives_its_images(orl):
+    """With fewer components than images, its rows are put together from the reduced ones and the profile."""
+    model = fitted(orl, np.arange(12), gaborflow.load_recipe("default", ["pca.components=40"]))
+    assert model.gallery.rows.width > 40
+    np.testing.assert_allclose(model.gallery.rows.load(), model.embed(flat(orl[:12, :5])).embeddings, atol=1e-4)
 
 
 def test_one_image_of_one_person_makes_a_model():

@@ -80,3 +80,16 @@ def test_the_remainder_keeps_the_inner_products_that_a_small_basis_loses():
     views = WithRemainder.of(basis, identity, weight=1).views(probes)
     assert 1 - cdist(views[0, :1], views[0, 1:3], "cosine")[0] == pytest.approx([0.71, 0], abs=0.12)
     np.testing.assert_allclose(views[1, 0], views[0, 3], atol=1e-3)
+
+
+def test_a_gallery_of_the_enrolled_alone_gives_the_distances_that_they_get_when_added():
+    random = np.random.default_rng(0)
+    rows, added, probes = (random.normal(size=shape).astype(np.float32) for shape in ((30, 16), (6, 16), (2, 5, 16)))
+    keys = [str(n) for n in range(36)]
+    gallery = Gallery(
+        Rows.of(rows), tuple("abcdefghij"), np.arange(30) // 3, Images.of(keys[:30], keys[:30]), 30, "cosine"
+    )
+    gallery = gallery.with_cohort(None)
+    grown = gallery.adding(added, list("xxyyzz"), Images.of(keys[30:], keys[30:]))
+    alone = gallery.enrolled_alone(added, np.arange(6) // 2)
+    np.testing.assert_allclose(alone.table(probes)[0], grown.table(probes)[0][:, 10:], rtol=1e-5)
