@@ -22,7 +22,7 @@ VIEW = Robust(
     size=(48, 48), eye_level=0.3, eye_span=0.45, inner_sd=0, outer_sd=1.2, scales=4,
     floor=0.4, stride=3, pooling_sd=1.3, sharpen=0.6,
 )  # fmt: skip
-ROUNDS = 3
+ROUNDS = 4  # in which a set is aligned to its own mean
 FOCUS, FOCUS_SD = 0.45j, 1.0  # the flow counts most about the nose: in eye spans from between the eyes
 PATCH_SPANS = 3.5  # the reach of a patch from between the eyes, which leaves the crop room to move
 
@@ -69,19 +69,19 @@ def moved(
     registration: Registration, features: np.ndarray, faces: Sequence[Detection]
 ) -> tuple[list[Detection], list[float]]:
     """One round: each face where its registration says that it really is, and its likeness to the mean face."""
-    residuals, _, flow = registration.search(features)
-    flow = (flow[:, 1] + 1j * flow[:, 0]).reshape(len(faces), -1) * VIEW.stride / (VIEW.eye_span * VIEW.size[1])
-    shifts, stretches = _similarity_fit() @ flow.T
+    found = registration.search(features)
+    flow = (found.flow[:, 1] + 1j * found.flow[:, 0]).reshape(len(faces), -1)
+    shifts, stretches = _similarity_fit() @ flow.T * (VIEW.stride / (VIEW.eye_span * VIEW.size[1]))
     return [
         face._replace(middle=complex(face.middle + face.span * shift), span=complex(face.span * (1 + stretch)))
         for face, shift, stretch in zip(faces, shifts, stretches, strict=True)
-    ], registration.likeness(residuals).tolist()
+    ], found.likeness.tolist()
 
 
 def congealed(around: Sequence[Patch]) -> tuple[list[Detection], np.ndarray]:
     """Align faces to their own mean, which sharpens as they move. Gives them, and their features there."""
     faces = [patch.rough for patch in around]
-    for _ in range(ROUNDS + 1):
+    for _ in range(ROUNDS):
         features = features_at(around, faces)
         faces, _ = moved(Registration(template_of(features)), features, faces)
         faces = _without_drift(faces, [patch.rough for patch in around])

@@ -4,8 +4,10 @@ The stages are scikit-image's file. The scan is done here, since it must also sa
 that ranks the faces, and gives a second chance to one that narrowly failed.
 """
 
+import cmath
+import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -13,12 +15,11 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
-from PIL import Image
 
 from gaborflow.faces.decoding import OpenPicture
 from gaborflow.faces.depth import eight_bits
 from gaborflow.faces.detection import Detection, smallest_face
-from gaborflow.faces.resampling import resized, triangle
+from gaborflow.faces.resampling import LINEAR, fill_outside, resized, triangle, warped, with_margins
 from gaborflow.numerics.simd import (
     WORDS,
     add_words,
@@ -56,16 +57,23 @@ class Cascade:
     def detect(self, picture: OpenPicture, thorough: bool = False) -> list[Detection]:
         smallest = smallest_face(picture.size)
         values, scale = picture.grey(shrink=smallest / WINDOW)
-        grey, found = Image.fromarray(eight_bits(np.nan_to_num(values))), []
-        middle = complex(*grey.size) / 2
+        grey, found = eight_bits(np.nan_to_num(values)), []
+        middle = complex(*grey.shape[::-1]) / 2
         for degrees in (0, ROLL, -ROLL) if thorough else (0,):
-            turn = np.exp(1j * np.radians(degrees))
-            turned = np.asarray(grey.rotate(degrees, Image.Resampling.BILINEAR), np.float32)
+            turn = cmath.rect(1, math.radians(degrees))
+            turned = _turned(grey, middle, turn) if degrees else grey
             windows = _windows(turned, max(smallest * scale, WINDOW))
             for centre, side, votes in _grouped(windows, fewest=DOUBTFUL if thorough else LIKELY):
                 eyes = middle + (centre + 1j * EYE_LEVEL * side - middle) * turn
                 found.append(Detection(eyes / scale, EYE_SPAN * side * turn / scale, min(votes / CLEAR, 1)))
         return found
+
+
+def _turned(grey: np.ndarray, middle: complex, turn: complex) -> np.ndarray:
+    """The picture in which point z shows middle + (z − middle) · turn, with black corners."""
+    turned = warped(with_margins(grey), middle - middle * turn, turn, *grey.shape, LINEAR)
+    fill_outside(turned, middle - middle * turn, turn, *grey.shape, 0.0)
+    return turned
 
 
 class _Stages(NamedTuple):
@@ -102,7 +110,7 @@ def _stages() -> _Stages:
 
 def _windows(grey: np.ndarray, smallest: float) -> np.ndarray:
     """(n, 4): the centre's x and y, the side, and the stages passed, of each window that came near to a face."""
-    (height, width), found, larger = grey.shape, [np.empty((0, 4))], grey
+    (height, width), found, larger = grey.shape, [], np.asarray(grey, np.float32)
     for step in count():
         side = smallest * 2 ** (step / SCALES_AN_OCTAVE)
         if side > min(height, width):
@@ -110,22 +118,25 @@ def _windows(grey: np.ndarray, smallest: float) -> np.ndarray:
         level = resized(larger, round(height * WINDOW / side), round(width * WINDOW / side), triangle)
         if step % SCALES_AN_OCTAVE == 0:
             larger = level
-        found.append(_near_misses(_scan(level, _stages()), level.shape, grey.shape, side))
-    return np.concatenate(found)
+        passed = _scan(level, _corners(level.shape[1]), _stages())
+        found += _near_misses(passed, level.shape, grey.shape, side)
+    return np.array(found).reshape(-1, 4)
 
 
 @compiled
-def _near_misses(passed: np.ndarray, level: tuple[int, int], picture: tuple[int, int], side: float) -> np.ndarray:
+def _near_misses(passed: np.ndarray, level: tuple[int, int], picture: tuple[int, int], side: float) -> list[tuple]:
     """One level's rows for `_windows`."""
-    found, n = np.empty((passed.size, 4)), 0
-    for y in range(level[0] - WINDOW + 1):
-        for x in range(level[1] - WINDOW + 1):
-            if passed[y, x & 1, x >> 1] >= NEAR_MISS:
-                found[n, 0] = (x + WINDOW / 2) * picture[1] / level[1]
-                found[n, 1] = (y + WINDOW / 2) * picture[0] / level[0]
-                found[n, 2], found[n, 3] = side, passed[y, x & 1, x >> 1]
-                n += 1
-    return found[:n].copy()
+    found = []
+    for y in range(len(passed)):
+        for odd in (0, 1):
+            for first in range(0, passed.shape[2] - WORDS, WORDS):
+                if not any_word(at_least(load_words((passed, y, odd, first)), repeat_word(NEAR_MISS))):
+                    continue
+                for n in range(first, first + WORDS):
+                    if passed[y, odd, n] >= NEAR_MISS:
+                        x = (2 * n + odd + WINDOW / 2) * picture[1] / level[1]
+                        found.append((x, (y + WINDOW / 2) * picture[0] / level[0], side, float(passed[y, odd, n])))
+    return found
 
 
 def _grouped(windows: np.ndarray, fewest: float) -> list[tuple[complex, float, float]]:
@@ -157,13 +168,27 @@ def _cluster(
     return centre, side, vote_sum
 
 
+@lru_cache(maxsize=256)
+def _corners(width: int) -> np.ndarray:
+    """(2, tests, 4, 4): how far each test's corners lie from a window's in the integral image, for even and odd x."""
+    left, top, across, down = _stages().cells.T[..., None, None]
+    x, y = np.arange(2).reshape(2, 1, 1, 1) + left + across * np.arange(4), top + down * np.arange(4)[:, None]
+    return np.ascontiguousarray((2 * y + x % 2) * _half_row.py_func(width) + x // 2, np.int32)
+
+
+@inlined
+def _half_row(width: int) -> int:
+    """The room for an integral image's even columns, or its odd ones, with a vector to spare."""
+    return width // 2 + 1 + WORDS
+
+
 @compiled
-def _scan(image: np.ndarray, stages: _Stages) -> np.ndarray:
+def _scan(image: np.ndarray, corners: np.ndarray, stages: _Stages) -> np.ndarray:
     """The stages that each window passes. Every other row and column is tried, and all around a promising window.
 
     So that a vector holds every other window, column x is at [x % 2, x // 2], here and in the integral image.
     """
-    sums, rows, columns = _integral(image), len(image) - WINDOW + 1, image.shape[1] - WINDOW + 1
+    sums, rows, columns = _integral(image).ravel(), len(image) - WINDOW + 1, image.shape[1] - WINDOW + 1
     passed = np.zeros((rows + 1, 2, columns // 2 + 2 * WORDS), np.int16)
     for odd_y, odd_x in ((0, 0), (0, 1), (1, 0), (1, 1)):
         for y in range(odd_y, rows, 2):
@@ -173,7 +198,8 @@ def _scan(image: np.ndarray, stages: _Stages) -> np.ndarray:
                     above = _promising(passed, y - odd_y, x - odd_x, x + odd_x)
                     below = _promising(passed, y + odd_y, x - odd_x, x + odd_x)
                     wanted = and_words(wanted, or_words(above, below))
-                store_words((passed, y, odd_x, x >> 1), _passes(sums, y, x, wanted, stages))
+                start = 2 * y * _half_row(image.shape[1]) + (x >> 1)
+                store_words((passed, y, odd_x, x >> 1), _passes(sums[start:], corners[odd_x], wanted, stages))
     return passed
 
 
@@ -186,12 +212,12 @@ def _promising(passed: np.ndarray, y: int, left: int, right: int) -> Any:
 
 @compiled
 def _integral(image: np.ndarray) -> np.ndarray:
-    """The sums of all pixels above and to the left, with a vector to spare in each row.
+    """The sums of all pixels above and to the left.
 
     They overflow 16 bits, but no cell's sum does, so their differences still come out right.
     """
     height, width = image.shape
-    sums = np.zeros((height + 1, 2, width // 2 + 1 + WORDS), np.int16)
+    sums = np.zeros((height + 1, 2, _half_row(width)), np.int16)
     for y in range(height):
         along = 0
         for x in range(1, width + 1):
@@ -201,17 +227,15 @@ def _integral(image: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _passes(sums: np.ndarray, y: int, x: int, wanted: Any, stages: _Stages) -> Any:
-    """How many stages each wanted one of a vector of windows passes. The first has its corner at (y, x)."""
+def _passes(sums: np.ndarray, corners: np.ndarray, wanted: Any, stages: _Stages) -> Any:
+    """How many stages each wanted one of a vector of windows passes. `sums` starts at the first one's corner."""
     alive, passed, first = wanted, repeat_word(0), 0
     for stage in range(len(stages.ends)):
         if not any_word(alive):
             break
         votes = repeat_word(0)
         for test in range(first, stages.ends[stage]):
-            cell = stages.cells[test]
-            patterns = _patterns(sums, y + cell[1], x + cell[0], cell[3], cell[2])
-            chosen = in_set(patterns, load_words((stages.subsets, test, 0)))
+            chosen = in_set(_patterns(sums, corners[test]), load_words((stages.subsets, test, 0)))
             votes = add_words(votes, and_words(chosen, repeat_word(stages.gains[test])))
         alive = and_words(alive, at_least(votes, repeat_word(stages.thresholds[stage])))
         passed, first = sub_words(passed, alive), stages.ends[stage]
@@ -219,11 +243,9 @@ def _passes(sums: np.ndarray, y: int, x: int, wanted: Any, stages: _Stages) -> A
 
 
 @inlined
-def _patterns(sums: np.ndarray, top: int, left: int, down: int, across: int) -> Any:
+def _patterns(sums: np.ndarray, corners: np.ndarray) -> Any:
     """A bit for each outer one of 3 × 3 cells, clockwise from the top left: whether it is as bright as the middle."""
-    upper = _cells(sums, top, left, down, across)
-    middle = _cells(sums, top + down, left, down, across)
-    lower = _cells(sums, top + 2 * down, left, down, across)
+    upper, middle, lower = _cells(sums, corners, 0), _cells(sums, corners, 1), _cells(sums, corners, 2)
     pattern = repeat_word(0)
     for cell in (upper[0], upper[1], upper[2], middle[2], lower[2], lower[1], lower[0], middle[0]):
         pattern = sub_words(add_words(pattern, pattern), at_least(cell, middle[1]))
@@ -231,14 +253,10 @@ def _patterns(sums: np.ndarray, top: int, left: int, down: int, across: int) -> 
 
 
 @inlined
-def _cells(sums: np.ndarray, top: int, left: int, down: int, across: int) -> tuple[Any, Any, Any]:
-    """The sums of the pixels in three cells side by side."""
-    a, b = _strip(sums, top, down, left), _strip(sums, top, down, left + across)
-    c, d = _strip(sums, top, down, left + 2 * across), _strip(sums, top, down, left + 3 * across)
+def _cells(sums: np.ndarray, corners: np.ndarray, row: int) -> tuple[Any, Any, Any]:
+    """The sums of the pixels in a row's three cells."""
+    a = sub_words(load_words((sums, corners[row + 1, 0])), load_words((sums, corners[row, 0])))
+    b = sub_words(load_words((sums, corners[row + 1, 1])), load_words((sums, corners[row, 1])))
+    c = sub_words(load_words((sums, corners[row + 1, 2])), load_words((sums, corners[row, 2])))
+    d = sub_words(load_words((sums, corners[row + 1, 3])), load_words((sums, corners[row, 3])))
     return sub_words(b, a), sub_words(c, b), sub_words(d, c)
-
-
-@inlined
-def _strip(sums: np.ndarray, top: int, down: int, x: int) -> Any:
-    """The sum of the pixels to the left of x in `down` rows."""
-    return sub_words(load_words((sums, top + down, x & 1, x >> 1)), load_words((sums, top, x & 1, x >> 1)))

@@ -17,7 +17,8 @@ from gaborflow.features.registration import Registration
 NO_FACE = "no face was found"
 DOUBTFUL_LIKENESS = 0.43  # to the mean face, that a detection of no confidence must reach
 PLAIN_LIKENESS = 0.42  # without a face that reaches it, a picture gets a second look
-ALLOWANCE = 0.17  # what further rounds of alignment can still add to that likeness
+ALLOWANCES = (0.12, 0.05, 0)  # after each round of alignment, what the later ones can still add to that likeness
+SETTLED = 0.06  # after a move of fewer eye spans, the next would be about a hundredth of one
 MOST_DOUBTFUL = 12
 # Where the eyes usually are when one face is the subject: their level, and their span over the shorter side.
 USUAL_EYES = (
@@ -27,6 +28,9 @@ USUAL_EYES = (
     (0.42, 0.26),  # a passport's portrait
     (0.44, 0.18),  # head and shoulders
 )
+
+Found = tuple[Detection, float]
+"""An aligned face, and its likeness to the mean face."""
 
 
 @dataclass(frozen=True)
@@ -51,37 +55,53 @@ class FaceFinder:
 
     def find(self, picture: OpenPicture) -> list[Detection]:
         """Every face, the most prominent first. A group, or a picture with no plain face, gets a closer look."""
-        faces = _distinct(self._confirmed(picture, self.detector.detect(picture)))
+        likely = sorted(self.detector.detect(picture), key=lambda face: -face.confidence)
+        surest = [face for n, face in enumerate(likely) if not any(map(face.overlaps, likely[:n]))]
+        faces = self._added(picture, [], surest)
+        faces = self._added(picture, faces, [face for face in likely if face not in surest])
         if len(faces) > 1 or not any(likeness >= PLAIN_LIKENESS for _, likeness in faces):
             doubtful = sorted(
                 self.detector.detect(picture, thorough=True), key=lambda face: -face.confidence * face.side**2
             )
-            doubtful = doubtful[: MOST_DOUBTFUL * max(1, len(faces))] + _usual_places(picture.size)
-            plain = [face for face, likeness in faces if likeness >= PLAIN_LIKENESS]
-            new = [face for face in doubtful if not any(map(face.overlaps, plain))]
-            faces = _distinct(faces + self._confirmed(picture, new))
+            faces = self._added(
+                picture, faces, doubtful[: MOST_DOUBTFUL * max(1, len(faces))] + _usual_places(picture.size)
+            )
         return sorted((face for face, _ in faces), key=lambda face: -face.prominence(picture.size))
 
-    def _confirmed(self, picture: OpenPicture, rough: Sequence[Detection]) -> list[tuple[Detection, float]]:
-        """Those that are faces, aligned, each with its likeness to the mean face."""
-        around = alignment.patches(picture, [face for face in rough if _fits(face, picture.size)])
-        found = [(patch.rough, 0.0) for patch in around]
-        for number in range(alignment.ROUNDS):
-            if not (faces := [face for face, _ in found]):
+    def _added(self, picture: OpenPicture, faces: list[Found], rough: Sequence[Detection]) -> list[Found]:
+        """With those of `rough` that are faces too. None is tried where there is a plain face already."""
+        plain = [face for face, likeness in faces if likeness >= PLAIN_LIKENESS]
+        new = [face for face in rough if not any(map(face.overlaps, plain)) and _fits(face, picture.size)]
+        return _distinct(faces + self._confirmed(picture, new))
+
+    def _confirmed(self, picture: OpenPicture, rough: Sequence[Detection]) -> list[Found]:
+        """Those that are faces, aligned."""
+        around, faces, found = alignment.patches(picture, rough), list(rough), []
+        for allowance in ALLOWANCES:
+            if not faces:
                 break
-            faces, likeness = alignment.moved(self.registration, alignment.features_at(around, faces), faces)
-            allowance = ALLOWANCE if number < alignment.ROUNDS - 1 else 0
-            kept = [n for n, face in enumerate(faces) if likeness[n] + allowance >= self._least_likeness(face)]
-            around, found = [around[n] for n in kept], [(faces[n], likeness[n]) for n in kept]
+            moved, likeness = alignment.moved(self.registration, alignment.features_at(around, faces), faces)
+            going = []
+            for n, face in enumerate(moved):
+                margin = likeness[n] - self._least_likeness(face)
+                if margin >= 0 and (not allowance or _has_settled(faces[n], face)):
+                    found.append((face, likeness[n]))
+                elif margin + allowance >= 0:
+                    going.append(n)
+            around, faces = [around[n] for n in going], [moved[n] for n in going]
         return [(face, like) for face, like in found if _fits(face, picture.size)]
 
     def _least_likeness(self, face: Detection) -> float:
         return DOUBTFUL_LIKENESS + face.confidence * (self.detector.least_likeness - DOUBTFUL_LIKENESS)
 
 
-def _distinct(faces: list[tuple[Detection, float]]) -> list[tuple[Detection, float]]:
+def _has_settled(before: Detection, after: Detection) -> bool:
+    return abs(after.middle - before.middle) + abs(after.span - before.span) < SETTLED * abs(before.span)
+
+
+def _distinct(faces: list[Found]) -> list[Found]:
     """Of those that overlap, the one that is most like a face."""
-    kept: list[tuple[Detection, float]] = []
+    kept: list[Found] = []
     for face, likeness in sorted(faces, key=lambda found: -found[1]):
         if not any(face.overlaps(other) for other, _ in kept):
             kept.append((face, likeness))

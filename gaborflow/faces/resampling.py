@@ -29,12 +29,16 @@ from gaborflow.numerics.simd import (
     splat,
     store,
     sub,
+    transpose,
     zero,
 )
 
 MARGIN = LANES + 3  # the columns that a vector of samples and their neighbours can read
 
 LINEAR, CUBIC = 0, 1  # how `warped` interpolates
+
+Taps = tuple[np.ndarray, np.ndarray]
+"""For each new pixel along an axis, the first old one that it reads, and the weights from there on."""
 
 Filter = Callable[[np.ndarray], np.ndarray]
 """A pixel's weight, from its distance in the larger of the two images' pixels. It reaches no further than 2."""
@@ -57,14 +61,11 @@ def bicubic(distance: np.ndarray) -> np.ndarray:
 def resized(image: np.ndarray, height: int, width: int, weight: Filter) -> np.ndarray:
     """An (h, w) image as (height, width) float32."""
     image = np.require(image, np.float32, ["C", "W"])
-    for length in (height, width):
-        image = _filtered_and_transposed(image, *_taps(len(image), length, weight))
-    return image
+    return _filtered(image, _taps(len(image), height, weight), _taps(image.shape[1], width, weight))
 
 
 @lru_cache(maxsize=256)
-def _taps(before: int, after: int, weight: Filter) -> tuple[np.ndarray, np.ndarray]:
-    """For each new pixel, the first old one that it reads, and the weights from there on."""
+def _taps(before: int, after: int, weight: Filter) -> Taps:
     centres, stretch = (np.arange(after) + 0.5) * before / after - 0.5, max(before / after, 1)
     near = np.floor(centres).astype(np.int64)[:, None] + np.arange(-int(2 * stretch), int(2 * stretch) + 2)
     weights = weight(np.abs(near - centres[:, None]) / stretch) * ((near >= 0) & (near < before))
@@ -74,23 +75,33 @@ def _taps(before: int, after: int, weight: Filter) -> tuple[np.ndarray, np.ndarr
 
 
 @compiled
-def _filtered_and_transposed(image: np.ndarray, firsts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Only a filter down the columns works on whole vectors, so each of the two passes also transposes."""
-    height, width = image.shape
-    out, strip = np.empty((width, len(firsts)), np.float32), scratch(len(firsts), LANES)
-    for j in range(0, width, LANES):
-        count = min(width - j, LANES)
-        for i in range(len(firsts)):
-            value = zero()
-            for k in range(weights.shape[1]):
-                row = min(max(firsts[i] + k, 0), height - 1)
-                value = fma(splat((weights, i, k)), load_some((image, row, j), count), value)
-            store((strip, i, 0), value, LANES)
-        for lane in range(count):
-            line = out[j + lane]
-            for i in range(len(line)):
-                line[i] = strip[i, lane]
+def _filtered(image: np.ndarray, down: Taps, across: Taps) -> np.ndarray:
+    """Only a filter down the columns works on whole vectors, so each band of rows is transposed for the other."""
+    width, out = image.shape[1], np.empty((len(down[0]), len(across[0])), np.float32)
+    tile, turned, band = scratch(LANES, LANES), scratch(LANES, LANES), scratch(width + LANES, LANES)
+    tile[:] = 0  # a short band leaves rows unwritten, and stray bits can be slow to compute with
+    for i in range(0, len(out), LANES):
+        for j in range(0, width, LANES):
+            _filter_tile(image, down, i, j, tile)
+            transpose((tile, 0, 0), LANES, (band, j, 0), LANES)
+        for j in range(0, out.shape[1], LANES):
+            _filter_tile(band[:width], across, j, 0, tile)
+            transpose((tile, 0, 0), LANES, (turned, 0, 0), LANES)
+            for n in range(min(LANES, len(out) - i)):
+                store((out, i + n, j), load((turned, n, 0)), out.shape[1] - j)
     return out
+
+
+@inlined
+def _filter_tile(image: np.ndarray, taps: Taps, top: int, left: int, tile: np.ndarray) -> None:
+    """The square of the image, filtered down its columns, that has its corner at (top, left)."""
+    firsts, weights = taps
+    for i in range(top, min(top + LANES, len(firsts))):
+        value = zero()
+        for k in range(weights.shape[1]):
+            row = min(max(firsts[i] + k, 0), len(image) - 1)
+            value = fma(splat((weights, i, k)), load_some((image, row, left), image.shape[1] - left), value)
+        store((tile, i - top, 0), value, LANES)
 
 
 def with_margins(image: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from gaborflow.faces.framing import Framing
 from gaborflow.features.bank import GaborBank, Grid
 from gaborflow.features.filters import blur, tan_triggs, windows, z_score
 from gaborflow.numerics.engine import spans
-from gaborflow.numerics.simd import compiled, separable
+from gaborflow.numerics.simd import compiled, mean_of, scratch, separable
 from gaborflow.settings import Settings
 
 MAX_WIDTH = 2**18  # values in one feature vector
@@ -156,11 +156,11 @@ class Gabor(Features):
 
     def extract(self, frames: np.ndarray, stacks: np.ndarray | None = None) -> np.ndarray:
         """Also writes the magnitudes into `stacks`, if given. The features are the same to the last bit."""
-        bank, (grid, rows, columns) = self.bank, _pooling(self, whole=stacks is not None)
+        bank, grid, rows, columns = _plan(self, whole=stacks is not None)
         shape = (len(bank), len(grid[0]), len(grid[1]))
-        group = max(1, CACHE_BYTES // (4 * math.prod(shape)))
-        buffer = np.empty((group, *shape), np.float32)
-        out = np.empty((len(frames), self.width), np.float32)
+        group = max(1, min(len(frames), CACHE_BYTES // (4 * math.prod(shape))))
+        buffer = scratch(group, math.prod(shape)).reshape(group, *shape)
+        out = np.empty((len(frames), len(bank) * len(rows) * columns.shape[1]), np.float32)
         for batch in spans(len(frames), 16):
             images = self.prepare(frames[batch])
             for some in spans(len(images), group):
@@ -175,11 +175,11 @@ class Gabor(Features):
 
 
 @lru_cache(maxsize=8)
-def _pooling(features: Gabor, whole: bool) -> tuple[Grid, np.ndarray, np.ndarray]:
-    """The rows and columns to compute (all, or those that a window reads), and the windows over them."""
+def _plan(features: Gabor, whole: bool) -> tuple[GaborBank, Grid, np.ndarray, np.ndarray]:
+    """The bank, the rows and columns to compute (all, or those that a window reads), and the windows over them."""
     rows, columns = (features.window(length) for length in features.size)
     y, x = (np.flatnonzero(weights.any(axis=0) | whole) for weights in (rows, columns))
-    return (tuple(y.tolist()), tuple(x.tolist())), rows.take(y, axis=1), columns.T.take(x, axis=0)
+    return features.bank, (tuple(y.tolist()), tuple(x.tolist())), rows.take(y, axis=1), columns.T.take(x, axis=0)
 
 
 class Thesis(Gabor):
@@ -221,25 +221,29 @@ class Robust(Gabor):
         return windows(length, self.centres(length), self.pooling_sd, max(4 * self.pooling_sd, self.stride / 2))
 
     def pool(self, stacks: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        cells = np.sqrt(separable(rows, _unit_jets(stacks, self.floor).reshape(-1, *stacks.shape[2:]), columns))
+        jets = _unit_jets(stacks.reshape(*stacks.shape[:2], -1), self.floor)
+        cells = np.sqrt(separable(rows, jets.reshape(-1, *stacks.shape[2:]), columns))
         return cells - self.sharpen * blur(cells, SHARPENING_SD) if self.sharpen else cells
 
 
 @compiled
-def _unit_jets(stacks: np.ndarray, floor: float) -> np.ndarray:
+def _unit_jets(jets: np.ndarray, floor: float) -> np.ndarray:
     """Divide each pixel's magnitudes by their root mean square, plus `floor` times its mean over the image."""
-    jets = stacks.reshape(len(stacks), stacks.shape[1], -1)
-    out = np.empty_like(jets)
-    for n in range(len(jets)):
-        level = np.zeros(jets.shape[2], np.float32)
-        for k in range(jets.shape[1]):
-            for p in range(len(level)):
+    count, kernels, pixels = jets.shape
+    out, level = np.empty(jets.shape, np.float32), np.empty(pixels, np.float32)
+    for n in range(count):
+        level[:] = 0
+        for k in range(kernels):
+            for p in range(pixels):
                 level[p] += jets[n, k, p] ** 2
-        level = np.sqrt(level / np.float32(jets.shape[1]))
-        gain = np.float32(1) / (level + np.float32(floor * level.mean() + 1e-30))
-        for k in range(jets.shape[1]):
-            for p in range(len(level)):
-                out[n, k, p] = jets[n, k, p] * gain[p]
+        for p in range(pixels):
+            level[p] = np.sqrt(level[p] / np.float32(kernels))
+        least = np.float32(floor * mean_of(level) + 1e-30)
+        for p in range(pixels):
+            level[p] = np.float32(1) / (level[p] + least)
+        for k in range(kernels):
+            for p in range(pixels):
+                out[n, k, p] = jets[n, k, p] * level[p]
     return out
 
 

@@ -58,7 +58,7 @@ class Detail:
         return Registration(self.template)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        residuals = self._registration.search(rows)[0][..., : len(self.template)]
+        residuals = self._registration.search(rows).residuals[..., : len(self.template)]
         planes = np.ascontiguousarray(np.moveaxis(residuals, -1, 1) + self.template).reshape(
             -1, *self.template.shape[1:]
         )

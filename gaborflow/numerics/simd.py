@@ -25,6 +25,8 @@ WORDS = max(2 * LANES, 16)
 
 _BUILD = hashlib.sha256(f"{_TRIPLE} {_PROCESSOR} {_FEATURES}".encode() + Path(__file__).read_bytes()).hexdigest()[:12]
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}  # a wrapper takes time to compile
+
 _INT = ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
 _SHORTS = ir.VectorType(ir.IntType(16), WORDS)
@@ -35,7 +37,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     # Numba names its cache files after the function. With one name for all processors, two machines that compile at
     # once into a shared installation could swap their code. Nor would Numba notice a change to this file.
     function.__qualname__ += f"_{_BUILD}"
-    options |= {"nogil": True, "error_model": "numpy"}
+    options |= _OPTIONS | {"nogil": True}
     try:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:  # neither the installation nor the home folder is writable
@@ -43,9 +45,9 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Compile into its callers. It may not allocate, and so needs no reference counting."""
-    options: dict[str, Any] = {"forceinline": True, "_nrt": False}
-    return numba.njit(function, **options)
+    """Compile into its callers. Python may not call it. It may not allocate, and so counts no references."""
+    options: dict[str, Any] = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+    return numba.njit(function, **_OPTIONS, **options)
 
 
 class _Vector(types.Type):
@@ -130,6 +132,20 @@ def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
     return out
 
 
+def _transpose(builder: Any, source: Any, source_width: Any, target: Any, target_width: Any) -> None:
+    """Interleaving the upper rows with the lower, log₂ LANES times over, transposes them."""
+    rows = [
+        _load(builder, builder.gep(source, [builder.mul(source_width, source_width.type(n))])) for n in range(LANES)
+    ]
+    middle = LANES // 2
+    halves = [_INTS([start + lane // 2 + lane % 2 * LANES for lane in range(LANES)]) for start in (0, middle)]
+    for _ in range(middle.bit_length()):
+        rows = [builder.shuffle_vector(rows[n], rows[n + middle], half) for n in range(middle) for half in halves]
+    for n, row in enumerate(rows):
+        address = builder.gep(target, [builder.mul(target_width, target_width.type(n))])
+        builder.store(row, builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+
+
 def _positive(builder: Any, vector: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", vector, _FLOATS(None)), vector, _FLOATS(None))
 
@@ -158,6 +174,7 @@ floor = _arithmetic("floor")
 positive = _instruction(_VECTOR, _positive)  # max(x, 0)
 pick = _instruction(_VECTOR, lambda b, x, lanes: _pick(b, x, b.fptosi(lanes, _INTS)))  # x[lanes], each below LANES
 total = _instruction(types.float32, _total)  # the sum of the lanes
+transpose = _instruction(types.none, _transpose)  # LANES × LANES values: transpose(from, its width, to, its width)
 
 
 def _load_words(builder: Any, address: Any) -> Any:
@@ -203,10 +220,13 @@ def scratch(rows: int, columns: int) -> np.ndarray:
 @inlined
 def mean_of(values: np.ndarray) -> float:
     """Of a contiguous row of float32."""
-    sums = zero()
-    for i in range(0, len(values), LANES):
-        sums = add(sums, load_some((values, i), len(values) - i))
-    return total(sums) / len(values)
+    whole = 0.0
+    for start in range(0, len(values), 16 * LANES):  # a long sum would lose too much in float32
+        sums = zero()
+        for i in range(start, min(start + 16 * LANES, len(values)), LANES):
+            sums = add(sums, load_some((values, i), len(values) - i))
+        whole += total(sums)
+    return whole / len(values)
 
 
 @inlined
@@ -225,28 +245,30 @@ def block(a: np.ndarray, row: int, b: np.ndarray, column: int) -> Any:
     return (l0, r0), (l1, r1), (l2, r2), (l3, r3)
 
 
-@compiled
+@inlined
 def product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    """out = a @ b, for C-ordered float32 matrices of any shape."""
+    """out = a @ b, for float32 matrices of any shape. It suits a small b, which it reads where it lies."""
     height, width = len(a), b.shape[1]
-    panel = scratch(len(b), 2 * LANES)
-    for j in range(0, width, 2 * LANES):
-        for k in range(len(b)):
-            for x in (0, LANES):
-                store((panel, k, x), load_some((b, k, j + x), width - j - x), LANES)
+    for j in range(0, width, LANES):
         for i in range(0, height, 4):
-            pairs = block(a, i, panel, 0)
-            for n in range(4):
-                if i + n < height:
-                    store((out, i + n, j), pairs[n][0], width - j)
-                    store((out, i + n, j + LANES), pairs[n][1], width - j - LANES)
+            i1, i2, i3 = min(i + 1, height - 1), min(i + 2, height - 1), min(i + 3, height - 1)
+            s0 = s1 = s2 = s3 = zero()
+            for k in range(len(b)):
+                row = load_some((b, k, j), width - j)
+                s0, s1 = fma(splat((a, i, k)), row, s0), fma(splat((a, i1, k)), row, s1)
+                s2, s3 = fma(splat((a, i2, k)), row, s2), fma(splat((a, i3, k)), row, s3)
+            store((out, i, j), s0, width - j)
+            store((out, i1, j), s1, width - j)
+            store((out, i2, j), s2, width - j)
+            store((out, i3, j), s3, width - j)
 
 
 @compiled
 def separable(rows: np.ndarray, planes: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """rows @ plane @ columns for each plane: (p, h), (n, h, w) and (w, q) give (n, p, q). `rows` is best banded."""
     count, _, width = planes.shape
-    half, bands = np.empty((count, len(rows), width), np.float32), np.zeros((len(rows), 2), np.int64)
+    half, bands = np.empty((len(rows), width), np.float32), np.empty((len(rows), 2), np.int64)
+    out = np.empty((count, len(rows), columns.shape[1]), np.float32)
     for i in range(len(rows)):
         first, end = 0, rows.shape[1]
         while first < end and rows[i, first] == 0:
@@ -260,7 +282,6 @@ def separable(rows: np.ndarray, planes: np.ndarray, columns: np.ndarray) -> np.n
                 value = zero()
                 for k in range(bands[i, 0], bands[i, 1]):
                     value = fma(splat((rows, i, k)), load_some((planes, n, k, j), width - j), value)
-                store((half, n, i, j), value, width - j)
-    out = np.empty((count * len(rows), columns.shape[1]), np.float32)
-    product(half.reshape(-1, width), columns, out)
-    return out.reshape(count, len(rows), -1)
+                store((half, i, j), value, width - j)
+        product(half, columns, out[n])
+    return out

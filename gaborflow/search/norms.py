@@ -108,13 +108,11 @@ def _measures(registration: Registration, grids: np.ndarray, scales: int) -> np.
     """Blur lowers the fine scales' share of the energy, noise raises it, and a cover leaves an unlike patch."""
     measures = np.empty((len(grids), 2 + scales))
     for span in spans(len(grids), 2**13 // registration.template[0].size):
-        residuals, energies, _ = registration.search(grids[span])
-        height, width = energies.shape[1:]
-        middle = blur(np.ascontiguousarray(energies), 1.0)[
-            :, height // 5 : height - height // 5, width // 5 : width - width // 5
-        ]
-        by_scale = np.square(grids[span].reshape(len(residuals), scales, -1)).sum(axis=2) + 1e-30
-        measures[span, LIKENESS] = registration.likeness(residuals)
+        found = registration.search(grids[span])
+        count, height, width = found.energies.shape
+        middle = blur(found.energies, 1.0)[:, height // 5 : height - height // 5, width // 5 : width - width // 5]
+        by_scale = np.square(grids[span].reshape(count, scales, -1)).sum(axis=2) + 1e-30
+        measures[span, LIKENESS] = found.likeness
         measures[span, PATCH] = np.log(middle.max(axis=(1, 2)) + 1e-30)
         measures[span, TEXTURE] = np.log(by_scale / by_scale.sum(axis=1, keepdims=True))
     return measures

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -102,10 +103,13 @@ def test_unusable_images_are_refused(images):
         GaborBank().magnitudes(images)
 
 
+PRODUCT = numba.njit(product.py_func)  # which Python can call
+
+
 @given(m=st.integers(1, 40), k=st.integers(1, 40), n=st.integers(1, 70))
 def test_the_product_writes_its_output_and_nothing_beyond(m, k, n):
     a, b, memory = noise(m, k), noise(k, n), np.full(m * n + 64, 7, np.float32)
-    product(a, b, memory[: m * n].reshape(m, n))
+    PRODUCT(a, b, memory[: m * n].reshape(m, n))
     np.testing.assert_allclose(memory, np.r_[(a @ b).ravel(), [7] * 64], atol=1e-4)
 
 

@@ -37,7 +37,7 @@ def test_a_known_warp_is_undone(down, right, zoom, roll, turn):
     v, u = y / 9.5 - 1, x / 7 - 1
     bent = np.stack([down + zoom * v + roll * u, right + zoom * u - roll * v + turn * (u**2 - 0.4)])
     with patch.multiple("gaborflow.features.registration", STIFFNESS=1e-4, ROUNDS=10):
-        (flow,) = Registration(waves(y, x)).search(waves(y - bent[0], x - bent[1]).reshape(1, -1))[2]
+        (flow,) = Registration(waves(y, x)).search(waves(y - bent[0], x - bent[1]).reshape(1, -1)).flow
     moved = np.stack([y, x]) + flow
     expected = np.array([ndimage.map_coordinates(each, moved, mode="nearest") for each in bent])
     inner = np.s_[:, 2:-2, 2:-2]  # what lay beyond the border is lost
@@ -49,11 +49,19 @@ def test_the_residual_is_the_face_resampled_at_its_flow():
         return np.array([(y - 9) ** 2 + x, x * y, (x - 7) ** 2 - y], np.float32) / 50
 
     y, x = np.mgrid[:20, :15].astype(float)
-    residuals, energies, (flow,) = Registration(bowls(y, x)).search(bowls(y - 0.6, x + 0.4).reshape(1, -1))
+    residuals, energies, _, (flow,), _ = Registration(bowls(y, x)).search(bowls(y - 0.6, x + 0.4).reshape(1, -1))
     expected = bowls(y + flow[0] - 0.6, x + flow[1] + 0.4) - bowls(y, x)
     assert np.abs(flow).max() > 0.2
     np.testing.assert_allclose(residuals[0, 3:-3, 3:-3, :3], np.moveaxis(expected, 0, -1)[3:-3, 3:-3], atol=1e-5)
     np.testing.assert_allclose(energies, np.square(residuals).sum(axis=-1), rtol=1e-4)
+
+
+def test_likeness_is_the_correlation_of_the_warped_face_with_each_channel_centred(registration):
+    found = registration.search(features_of(face(40)))
+    template = registration.template.reshape(40, -1).T
+    warped = found.residuals.reshape(len(template), -1)[:, :40] + template
+    centred = [(each - each.mean(axis=0)).ravel() for each in (warped, template)]
+    assert found.likeness.item() == pytest.approx(np.corrcoef(centred)[0, 1], abs=1e-5)
 
 
 def test_mirroring_a_face_mirrors_the_result(registration):
