@@ -60,31 +60,40 @@ class OpenPicture:
             self._image = source if isinstance(source, Image.Image) else _from_array(np.asarray(source))
             self._turn = formats.turn_of(self._image)
         self._decoded_before = False
+        self._greys: dict[int, Pixels] = {}
         width, height = self._image.size
         self.size = (width, height) if self._turn in _SIDEWAYS else (height, width)
 
     def grey(self, shrink: float = 1) -> Pixels:
         """The upright grey values. They may come up to `shrink` times smaller, where that saves decoding."""
-        with formats.decoding():
-            image, scale = self._decoded(shrink, "L")
-            if image.mode[0] in "IF":  # 16-bit, 32-bit or float, which "L" would clip. No features depend on scale.
-                return Pixels(np.asarray(image, np.float32), scale)
-            return Pixels(_shown(image, "L"), scale)
+        if (factor := self._reduction(shrink)) not in self._greys:  # finding, aligning and framing each ask
+            with formats.decoding():
+                image, scale = self._decoded(factor, "L")
+                deep = image.mode[0] in "IF"  # 16-bit, 32-bit or float, which "L" would clip
+                self._greys[factor] = Pixels(np.asarray(image, np.float32) if deep else _shown(image, "L"), scale)
+        return self._greys[factor]
 
     def colour(self, shrink: float = 1) -> Pixels:
         """The upright RGB values that a viewer shows, up to `shrink` times smaller."""
         with formats.decoding():
-            image, scale = self._decoded(shrink, "RGB")
+            image, scale = self._decoded(self._reduction(shrink), "RGB")
             if image.mode[0] in "IF":
                 image = Image.fromarray(eight_bits(_finite(np.asarray(image))))
             return Pixels(_shown(image, "RGB"), scale)
 
-    def _decoded(self, shrink: float, mode: str) -> tuple[Image.Image, float]:
-        """The upright image and its scale. A JPEG file can be decoded straight to a smaller size and to grey."""
+    def _reduction(self, shrink: float) -> int:
+        """A JPEG file can be decoded straight to grey, and 1, 2, 4 or 8 times smaller. 0 is the ordinary way."""
         if shrink < 2 or self._data is None or self._image.format not in ("JPEG", "MPO"):
+            return 0
+        most = min(length // math.ceil(length / shrink) for length in self.size)
+        return max(factor for factor in (1, 2, 4, 8) if factor <= most)
+
+    def _decoded(self, factor: int, mode: str) -> tuple[Image.Image, float]:
+        """The upright image and its scale."""
+        if not factor:
             return self._whole, 1
         image = self._undecoded()
-        width, wanted = image.width, (math.ceil(image.width / shrink), math.ceil(image.height / shrink))
+        width, wanted = image.width, (image.width // factor, image.height // factor)
         drafted = image.draft(mode if image.mode == "RGB" else None, wanted)
         return self._upright(image), drafted[1][2] / width if drafted else 1
 
