@@ -1,7 +1,7 @@
 """What a fit yields: plain arrays that carry (N, d) rows to an embedding, with NumPy and Numba alone."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +11,7 @@ from gaborflow.features.registration import Registration
 from gaborflow.features.summaries import Detail, RowProfile
 from gaborflow.numerics.engine import spans
 from gaborflow.numerics.kernel import Kernel
-from gaborflow.numerics.mirror import subspaces
+from gaborflow.numerics.mirror import Subspace, subspaces
 from gaborflow.numerics.remainder import WithRemainder
 from gaborflow.search.distances import unit
 from gaborflow.search.neighbours import Nearest, nearest_people
@@ -51,19 +51,28 @@ class MirroredBasis:
     variances: np.ndarray  # (k,)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        if (
-            rows.shape[1] != len(self.permutation)
-            or not 0 <= self.permutation.min() <= self.permutation.max() < rows.shape[1]
-        ):
+        return self.of_halves(*self.halves(rows))
+
+    def halves(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The centred even coordinates, and the odd ones."""
+        if rows.shape[1] != len(self.permutation) or not self._subspaces:
             raise InputError(f"these components are not for rows of {rows.shape[1]} values")
-        even, odd = (half(rows) for half in subspaces(self.permutation))
+        even, odd = (half(rows) for half in self._subspaces)
         even -= self.mean
-        return self.of_halves(even, odd)
+        return even, odd
 
     def of_halves(self, even: np.ndarray, odd: np.ndarray) -> np.ndarray:
-        """From the centred even coordinates and the odd ones."""
-        places = np.argsort(np.argsort(-self.signs, kind="stable"))
-        return np.hstack([even @ self.even, odd @ self.odd]).take(places, axis=1)
+        return np.hstack([even @ self.even, odd @ self.odd]).take(self._places, axis=1)
+
+    @cached_property
+    def _subspaces(self) -> tuple[Subspace, ...]:
+        """None for a permutation that reaches outside the rows, as a damaged file's may."""
+        sound = 0 <= self.permutation.min() <= self.permutation.max() < len(self.permutation)
+        return subspaces(self.permutation) if sound else ()
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        return np.argsort(np.argsort(-self.signs, kind="stable"))
 
     def views(self, rows: np.ndarray) -> np.ndarray:
         reduced = self(rows)
@@ -205,7 +214,7 @@ class Blend:
     def views(self, rows: np.ndarray) -> np.ndarray:
         parts = [unit(chain.views(rows)) * root for chain, root in zip(self.chains, np.sqrt(self.weights), strict=True)]
         count = max(map(len, parts))
-        return np.concatenate([np.broadcast_to(part, (count, *part.shape[1:])) for part in parts], axis=2)
+        return np.concatenate([part if len(part) == count else part.repeat(count, axis=0) for part in parts], axis=2)
 
 
 MAPS: dict[str, type[Map]] = {

@@ -22,19 +22,20 @@ class Half:
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """(N, D) to (N, about D/2)."""
-        weights = np.where(self.left == self.right, 0.5, np.sqrt(0.5)).astype(features.dtype)
-        out = np.empty((len(features), len(weights)), features.dtype)
+        out = np.empty((len(features), len(self.left)), features.dtype)
         source = np.ascontiguousarray(features).view()
         source.flags.writeable = False  # so that one compiled version serves every caller
-        _fold(source, self.left, self.right, weights, self.sign * weights, out)
+        _fold(source, self.left, self.right, self.sign, out)
         return out
 
 
 @compiled
-def _fold(rows: np.ndarray, left: np.ndarray, right: np.ndarray, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+def _fold(rows: np.ndarray, left: np.ndarray, right: np.ndarray, sign: int, out: np.ndarray) -> None:
+    alone, paired, signed = out.dtype.type(0.5), out.dtype.type(np.sqrt(0.5)), out.dtype.type(sign)
     for n in range(len(rows)):
         for i in range(len(left)):
-            out[n, i] = a[i] * rows[n, left[i]] + b[i] * rows[n, right[i]]
+            weight = alone if left[i] == right[i] else paired
+            out[n, i] = weight * rows[n, left[i]] + signed * weight * rows[n, right[i]]
 
 
 @dataclass(frozen=True)

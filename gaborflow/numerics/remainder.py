@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gaborflow.numerics.mirror import subspaces
-
 if TYPE_CHECKING:
     from gaborflow.maps import Linear, MirroredBasis
 
@@ -46,8 +44,7 @@ class WithRemainder:
         return self.views(rows)[0]
 
     def views(self, rows: np.ndarray) -> np.ndarray:
-        even, odd = (half(rows) for half in subspaces(self.basis.permutation))
-        even -= self.basis.mean
+        even, odd = self.basis.halves(rows)
         reduced = self.basis.of_halves(even, odd)
         even, odd = np.stack([_sketch(even, self.flips), _sketch(odd, self.flips)]) - reduced @ self.spanned
         plain, mirrored = self.projection(np.stack([reduced, reduced * self.basis.signs]))
