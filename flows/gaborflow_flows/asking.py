@@ -9,8 +9,8 @@ from gaborflow.faces.finder import NO_FACE
 from gaborflow.labels import canonical
 from gaborflow.model import Identity, Model, Sighting, probe_batches
 from gaborflow.numerics.engine import Threads
-from gaborflow_storage.sources.catalog import Face
 from gaborflow_storage.sources.entries import Entry, Skipped, Unusable, fetch
+from gaborflow_storage.sources.face_table import Face
 
 
 def filed_in(model: Model) -> list[tuple[str, str]]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gaborflow.errors import GaborflowError, InputError
-from gaborflow.labels import number_people
 from gaborflow.recipe import Recipe
 from gaborflow.training import check_trainable
 from gaborflow_flows.jobs import TrainJob
@@ -21,6 +20,7 @@ from gaborflow_flows.stages.promote import promote
 from gaborflow_storage.keys import digest
 from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.sources.entries import Skipped
+from gaborflow_storage.sources.face_table import FaceTable
 from gaborflow_storage.workspace.catalogs import enrolled_faces
 from gaborflow_storage.workspace.gc import collect
 from gaborflow_storage.workspace.people import Roster
@@ -115,13 +115,13 @@ def fit_and_promote(
     candidate = build(run, found, fitting, calibrated, plan)
     promotion = promote(run, candidate, dataset.catalog, validation, plan)
 
-    extracted, tested = dataset.count_among(run.extracted), calibrated.hold_out
+    tested = calibrated.hold_out
     return TrainResult(
         model=run.workspace.model(candidate.name),
         images=len(dataset),
         people=candidate.people,
-        extracted=extracted,
-        reused=len(dataset) - extracted,
+        extracted=dataset.extracted,
+        reused=len(dataset) - dataset.extracted,
         skipped=dataset.catalog.skipped,
         promoted=promotion.decision.promote,
         unchanged=promotion.unchanged,
@@ -143,13 +143,15 @@ def with_enrolled(roster: Roster, catalog: Catalog, finds: bool) -> Catalog:
     """Add the enrolled images that the source lacks."""
     if not (enrolled := enrolled_faces(roster, catalog.aligned or finds, finds)):
         return catalog
-    known = {(face.key, face.person) for face in catalog.faces}
-    return replace(catalog, faces=catalog.faces + [face for face in enrolled if (face.key, face.person) not in known])
+    copies = catalog.faces.where(catalog.faces.has_key([face.key for face in enrolled]))
+    known = {(face.key, face.person) for face in copies}
+    lacking = FaceTable.of(face for face in enrolled if (face.key, face.person) not in known)
+    return replace(catalog, faces=catalog.faces + lacking)
 
 
 def check_people(catalog: Catalog, recipe: Recipe) -> None:
     """Refuse a set that the method is not defined on."""
     try:
-        check_trainable(recipe, number_people(catalog.labels)[1])
+        check_trainable(recipe, catalog.faces.named[1])
     except InputError as error:
         raise InputError(f"{error} (labels: {catalog.rule})") from None

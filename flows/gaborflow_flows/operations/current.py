@@ -9,8 +9,8 @@ from gaborflow.model import Model
 from gaborflow_flows.asking import filed_in, read_faces
 from gaborflow_flows.runtime.run import Run
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.sources.catalog import Face
 from gaborflow_storage.sources.entries import Skipped
+from gaborflow_storage.sources.face_table import Face
 from gaborflow_storage.workspace.catalogs import enrolled_faces, load_catalog, name_of, source_faces
 from gaborflow_storage.workspace.people import Roster
 from gaborflow_storage.workspace.registry import Record, Registry
@@ -35,7 +35,7 @@ def make_current(
         honoured = honoured.without(roster.forgotten)
     if take_back:
         source = source_faces(load_catalog(run.workspace, record.catalog).without(roster.forgotten))
-        listed = {(face.key, face.person) for face in source + wanted}
+        listed = {(face.key, face.person) for face in [*source, *wanted]}
         if keys := {key for key, person in filed_in(honoured) if (key, person) not in listed}:
             honoured = honoured.without_images(keys)  # under every name, so the source's own copies are added again
             wanted = [face for face in source if face.key in keys] + wanted
@@ -72,4 +72,4 @@ def _with_faces(model: Model, wanted: list[Face], roster: Roster) -> Model:
     if not faces:
         return model
     labels, keys = [face.label for face in faces], [face.key for face in faces]
-    return model.enrolling(model.features_of(seen), labels, keys, [name_of(face) for face in faces])
+    return model.enrolling(model.features_of(seen), labels, keys, [name_of(face.entry) for face in faces])

@@ -42,7 +42,7 @@ def embed_source(model: Model, source: Source, out: str, engine: Engine, model_u
     _check_target(out, source)
     catalog = build_catalog(source, list_source(source), engine, "optional")
     check_skipped(catalog.skipped, len(catalog.faces), source.strict)
-    check_eyes(model, entries := [face.entry for face in catalog.faces])
+    check_eyes(model, entries := list(catalog.faces.entries))
 
     batches = [entries[span] for span in probe_batches(len(entries), engine.slots)]
     parts, shown_in, skipped = [], [], list(catalog.skipped)

@@ -21,8 +21,9 @@ from gaborflow_flows.runtime.run import running
 from gaborflow_storage.files import files_at
 from gaborflow_storage.keys import digest
 from gaborflow_storage.locations import absolute
-from gaborflow_storage.sources.catalog import Face, check_skipped
+from gaborflow_storage.sources.catalog import check_skipped
 from gaborflow_storage.sources.entries import Entry, Skipped, open_entry, read_bytes
+from gaborflow_storage.sources.face_table import Face
 from gaborflow_storage.sources.hashing import read_headers
 from gaborflow_storage.sources.listing import Source, list_source
 from gaborflow_storage.workspace.people import Enrolment, Roster

@@ -1,6 +1,9 @@
 """Comparing recipes under one protocol or several. Features are extracted once, and splits are tasks."""
 
 from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
 
 from gaborflow.faces.detection import Detector
 from gaborflow_flows.jobs import EvaluateJob
@@ -75,7 +78,7 @@ def _extracted(
     kinds = dict.fromkeys(variant.recipe.stored_views for variant in variants)
     datasets = {views: extract(run, catalog, views, "none", job.data.strict) for views in kinds}
     others = {views: extract(run, each, views, "none", job.data.strict) for views in kinds for each in background}
-    usable = set.intersection(*({face.key for face in dataset.catalog.faces} for dataset in datasets.values()))
+    usable = reduce(np.intersect1d, (dataset.catalog.faces.keys for dataset in datasets.values()))
     return Extracted(variants, {views: dataset.restricted(usable) for views, dataset in datasets.items()}, others)
 
 

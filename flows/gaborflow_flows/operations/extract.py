@@ -30,6 +30,5 @@ def extract_only(job: ExtractJob, runner: Runner = directly) -> ExtractResult:
         views = recipe_for(job.load_recipe(), catalog.checked(job.data.strict)).stored_views
         dataset = extract(run, catalog, views, job.stacks, job.data.strict)
         publish(run, dataset)
-        extracted = dataset.count_among(run.extracted)
-        counts = len(dataset), extracted, len(dataset) - extracted
+        counts = len(dataset), dataset.extracted, len(dataset) - dataset.extracted
         return ExtractResult(*counts, dataset.catalog.skipped, dataset.stack_stores, catalog.rule, run.stages)

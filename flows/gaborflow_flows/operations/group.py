@@ -14,6 +14,7 @@ from gaborflow_flows.stages.catalog import list_images
 from gaborflow_flows.stages.pca import Fitting
 from gaborflow_flows.stages.survey import extract_and_reduce, find_all_faces
 from gaborflow_flows.terminal import count
+from gaborflow_storage.coded import Coded
 from gaborflow_storage.files import files_at
 from gaborflow_storage.locations import absolute
 from gaborflow_storage.sources.catalog import Catalog
@@ -39,7 +40,7 @@ def group_pile(job: GroupJob, runner: Runner = directly) -> GroupResult:
         def stages() -> GroupResult:
             pile, *background = find_all_faces(run, job, _list_pile(run, job.data), "every")
             # The labels that the source gave are dropped. Copies of one file start as one group.
-            faces = [face._replace(entry=face.entry._replace(label=face.key)) for face in pile.faces]
+            faces = pile.faces.with_labels(Coded.of(pile.faces.keys.astype(str).tolist()))
             fitting = extract_and_reduce(run, job, replace(pile, faces=faces), *background)
             groups = sort_by_person(run, fitting)
             if job.out:
@@ -66,8 +67,9 @@ def _list_pile(run: Run, source: Source) -> Catalog:
 def sort_by_person(run: Run, fitting: Fitting) -> list[list[Entry]]:
     """The largest group first."""
     dataset, members = fitting.dataset, defaultdict(list)
-    for position, number in sorted(zip(dataset.order.tolist(), group(fitting.fit).tolist(), strict=True)):
-        members[number].append(dataset.catalog.faces[position].entry)
+    numbers = group(fitting.fit)[dataset.order.argsort()]
+    for entry, number in zip(dataset.catalog.faces.entries, numbers.tolist(), strict=True):
+        members[number].append(entry)
     groups = without_bystanders(list(members.values()))
     run.note(f"{count(len(dataset), 'face')} compared")
     return sorted(groups, key=lambda each: (-len(each), natural(each[0].path)))

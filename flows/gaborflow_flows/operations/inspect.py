@@ -8,8 +8,7 @@ import numpy as np
 
 from gaborflow.faces.framing import Framing, hash_of_frame
 from gaborflow.faces.selection import detector_named
-from gaborflow.labels import number_people
-from gaborflow.numerics.engine import spans, spread_over
+from gaborflow.numerics.engine import spread_over
 from gaborflow.numerics.pca import COVARIANCE_WIDTH, route
 from gaborflow.recipe import Recipe
 from gaborflow_flows.report.mosaic import mosaic_png
@@ -17,10 +16,11 @@ from gaborflow_flows.runtime.cluster import Cluster
 from gaborflow_flows.stages.catalog import recipe_for
 from gaborflow_flows.stages.faces import align, holds_photographs, start_finding
 from gaborflow_flows.terminal import count
-from gaborflow_storage.sources.catalog import Face, build_catalog, check_skipped
+from gaborflow_storage.sources.catalog import build_catalog, check_skipped
 from gaborflow_storage.sources.entries import Skipped, frames_from, frames_of
+from gaborflow_storage.sources.face_table import FaceTable
 from gaborflow_storage.sources.listing import Source, check_options, list_source
-from gaborflow_storage.workspace.stores.dataset import conflicts_among, duplicates_among
+from gaborflow_storage.workspace.stores.dataset import conflicts_among, duplicates_among, paths_of
 from gaborflow_storage.workspace.stores.inventory import stack_bytes
 
 SHEET_FACES = 400
@@ -62,15 +62,15 @@ def inspect_source(
         check_skipped(catalog.skipped, len(catalog.faces), source.strict, tolerance=1)
     recipe = recipe_for(recipe, catalog)
     features, views = recipe.features, recipe.stored_views
-    batches = [catalog.faces[span] for span in spans(len(catalog.faces), 256)]
+    batches = catalog.faces.pieces(256)
     pictures = [picture for batch in cluster.map(partial(_pictures, features.framing), batches) for picture in batch]
     skipped = catalog.skipped + [picture for picture in pictures if isinstance(picture, Skipped)]
     usable = [n for n, picture in enumerate(pictures) if isinstance(picture, int)]
     check_skipped(skipped, len(usable), source.strict, tolerance=1)
-    faces = [catalog.faces[n] for n in usable]
-    labels = number_people(face.label for face in faces)[0]
+    faces = catalog.faces.select(np.array(usable))
+    labels = faces.named[0]
     duplicates = duplicates_among(np.array([pictures[n] for n in usable], np.uint64))
-    distinct, kept = len({face.key for face in faces}), min(recipe.pca.components, len(faces))
+    distinct, kept = len(np.unique(faces.keys)), min(recipe.pca.components, len(faces))
     fitted = 4 * kept * (2 * views.width + 2 * len(faces))  # the basis twice, the reduced rows and the gallery
     inspection = Inspection(
         images=len(faces),
@@ -79,8 +79,8 @@ def inspect_source(
         aligned=catalog.aligned,
         faces=faces_are,
         images_per_person=replace(catalog, faces=faces).images_per_person,
-        sizes=dict(Counter(f"{face.size[1]}x{face.size[0]}" for face in faces).most_common()),
-        duplicates=[[faces[n].entry.path for n in group] for group in duplicates],
+        sizes=dict(Counter(f"{width}x{height}" for height, width in faces.sizes.tolist()).most_common()),
+        duplicates=paths_of(faces, duplicates),
         conflicts=conflicts_among(faces, duplicates),
         skipped=skipped,
         disk_bytes={
@@ -91,13 +91,13 @@ def inspect_source(
     )
     if not sheet:
         return inspection, None
-    sample = [faces[n] for n in spread_over(len(faces), SHEET_FACES)]
-    frames = features.prepare(frames_of([face.entry for face in sample], features.framing))
+    sample = faces.select(spread_over(len(faces), SHEET_FACES))
+    frames = features.prepare(frames_of(list(sample.entries), features.framing))
     return inspection, mosaic_png(frames, int(np.ceil(np.sqrt(1.5 * len(frames)))))
 
 
-def _pictures(framing: Framing, faces: list[Face]) -> list[int | Skipped]:
-    frames = frames_from([face.entry for face in faces], framing)
+def _pictures(framing: Framing, faces: FaceTable) -> list[int | Skipped]:
+    frames = frames_from(list(faces.entries), framing)
     return [frame if isinstance(frame, Skipped) else int(hash_of_frame(frame), 16) for frame in frames]
 
 

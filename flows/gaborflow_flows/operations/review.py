@@ -82,7 +82,8 @@ def _fingerprints(entries: list[Entry]) -> np.ndarray:
 def judge(run: Run, fitting: Fitting, duplicates: list[list[str]]) -> ReviewResult:
     fit, dataset = fitting.fit, fitting.dataset
     labels, people = fit.faces.labels, fit.faces.people
-    paths = [dataset.catalog.faces[position].entry.path for position in dataset.order.tolist()]
+    listed = [entry.path for entry in dataset.catalog.faces.entries]
+    paths = [listed[position] for position in dataset.order.tolist()]
     found = standing(fit)
     poor = poor_faces(fit, found)
     mislabelled = [

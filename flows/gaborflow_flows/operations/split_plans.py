@@ -6,7 +6,6 @@ import numpy as np
 
 from gaborflow.errors import InputError
 from gaborflow.evaluation.protocols import Protocol, Split, pair_splits
-from gaborflow.labels import number_people
 from gaborflow_flows.runtime.run import Run
 from gaborflow_flows.stages.catalog import list_images
 from gaborflow_flows.stages.faces import Pick, check_alignment
@@ -48,7 +47,7 @@ class Plan:
 
     def _drawn(self, usable: Catalog, seed: int) -> list[Split]:
         """Only `first` goes by the order of a list's rows."""
-        faces, people = usable.faces, number_people(usable.labels)[1]
+        faces, people = usable.faces, usable.faces.named[1]
         if self.protocol.kind == "first":
             return self.protocol.splits(people)
         names = [(natural(face.entry.path), face.key, face.person) for face in faces]
@@ -76,5 +75,5 @@ def plan_splits(run: Run, source: Source, catalog: Catalog, protocol: Protocol) 
             listed = read_pairs(files_at(url).stat(url), protocol.path, source.encoding, paths)
             pairs = np.array([(pair.first, pair.second) for pair in listed])
             same = np.array([pair.same for pair in listed])
-            return Plan(protocol, catalog, pair_splits(number_people(catalog.labels)[1], pairs, same, listed.folds))
+            return Plan(protocol, catalog, pair_splits(catalog.faces.named[1], pairs, same, listed.folds))
     return Plan(protocol, catalog)

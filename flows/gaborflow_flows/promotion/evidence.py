@@ -15,7 +15,8 @@ from gaborflow_flows.asking import ask, filed_in
 from gaborflow_flows.promotion.people import Changes, Filing, Gallery, Guess, compare
 from gaborflow_flows.promotion.rule import RELIABLE, Evidence, Scores, Standing
 from gaborflow_flows.promotion.scores import Fall, Outcomes
-from gaborflow_storage.sources.catalog import Catalog, Face
+from gaborflow_storage.sources.catalog import Catalog
+from gaborflow_storage.sources.face_table import Face, FaceTable
 from gaborflow_storage.workspace.catalogs import load_catalog
 from gaborflow_storage.workspace.people import Roster
 from gaborflow_storage.workspace.registry import Record, Registry
@@ -110,7 +111,7 @@ def _filings(registry: Registry, record: Record, model: Model | None) -> list[Fi
 
 def _fitted(registry: Registry, record: Record) -> list[Face]:
     try:
-        return load_catalog(registry.workspace, record.catalog).faces
+        return list(load_catalog(registry.workspace, record.catalog).faces)
     except DamageError:
         return []
 
@@ -130,12 +131,12 @@ def _changes(before: list[Filing], model: Model | None, candidate: Candidate) ->
     return compare(Gallery(before, _right(model), names_most), after, guesses)
 
 
-def _sample_of_new(before: list[Filing], faces: list[Face]) -> list[Face]:
+def _sample_of_new(before: list[Filing], faces: FaceTable) -> list[Face]:
     """A few new images of each person, first of those whose name the current model knows."""
-    keys, people = {key for key, _ in before}, {person for _, person in before}
+    new, people = faces.where(~faces.has_key([key for key, _ in before])), {person for _, person in before}
     taken: Counter[str] = Counter()
     sample = []
-    for face in sorted((face for face in faces if face.key not in keys), key=lambda face: face.key):
+    for face in sorted(new, key=lambda face: face.key):
         taken[face.person] += 1
         if taken[face.person] <= ASKED_EACH:
             sample.append(face)

@@ -16,8 +16,9 @@ import gaborflow
 from gaborflow.errors import InputError
 from gaborflow.faces.framing import Framing, read_frame
 from gaborflow.labels import canonical
-from gaborflow_storage.sources.catalog import Catalog, Face
+from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.sources.entries import Entry, open_entry
+from gaborflow_storage.sources.face_table import Face
 
 if TYPE_CHECKING:
     from gaborflow_flows.operations.review import ReviewResult

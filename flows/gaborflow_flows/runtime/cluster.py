@@ -82,6 +82,10 @@ class Cluster(Engine):
         limits = [each["memory_limit"] // each["nthreads"] for each in workers if each["memory_limit"]]
         return min(limits, default=super().memory)
 
+    @property
+    def uses_dask(self) -> bool:
+        return bool(self.scheduler or self.workers or self.dashboard is not None or self.images > THREADS_UP_TO)
+
     def check_workers(self, urls: Sequence[str]) -> None:
         """Name the scheduler's workers that run another gaborflow, or cannot see one of these places."""
         if not self.scheduler:
@@ -100,8 +104,7 @@ class Cluster(Engine):
         if len(items) < 2 and not self.scheduler:
             yield from map(function, items)
             return
-        wants_dask = self.scheduler or self.workers or self.dashboard is not None or self.images > THREADS_UP_TO
-        results = self._on_dask(function, items) if wants_dask else Threads(self.slots).map(function, items)
+        results = self._on_dask(function, items) if self.uses_dask else Threads(self.slots).map(function, items)
         self.progress(0, len(items))
         for done, result in enumerate(results, 1):
             self.progress(done, len(items))

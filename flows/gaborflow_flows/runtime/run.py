@@ -49,7 +49,7 @@ class Run:
     confirm_lock: Callable[[], None]
     runner: Runner
     stages: list[StageReport] = field(default_factory=list)
-    extracted: set[str] = field(default_factory=set)  # image keys
+    segments: set[str] = field(default_factory=set)  # the URLs of those that it wrote
     families: set[str] = field(default_factory=set)  # of the features that it reads
     outcome: str = "done"
 

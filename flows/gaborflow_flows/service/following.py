@@ -10,7 +10,7 @@ from gaborflow.labels import canonical
 from gaborflow.model import Model
 from gaborflow_storage.files import Stat, files_at
 from gaborflow_storage.keys import digest
-from gaborflow_storage.sources.catalog import Face
+from gaborflow_storage.sources.face_table import Face
 from gaborflow_storage.workspace.catalogs import enrolled_faces, load_catalog, name_of, source_faces
 from gaborflow_storage.workspace.layout import Workspace
 from gaborflow_storage.workspace.people import ROSTER, Roster
@@ -41,14 +41,14 @@ class Served:
     def face(self, label: str, image: str | None) -> Face | None:
         """The person's gallery face with the name that a match gave, or with no name their last."""
         theirs = self._faces.get(canonical(label), [])
-        return next((face for face in reversed(theirs) if image in (None, name_of(face))), None)
+        return next((face for face in reversed(theirs) if image in (None, name_of(face.entry))), None)
 
     @cached_property
     def _faces(self) -> dict[str, list[Face]]:
         source = source_faces(load_catalog(self.workspace, self.record.catalog))
         enrolled = enrolled_faces(Roster.read(self.workspace), self.model.aligned, finds=True)
         faces: dict[str, list[Face]] = {canonical(label): [] for label in self.model.labels}
-        for face in source + enrolled:
+        for face in [*source, *enrolled]:
             if face.person in faces:
                 faces[face.person].append(face)
         return faces

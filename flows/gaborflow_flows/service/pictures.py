@@ -8,8 +8,8 @@ from gaborflow.errors import InputError
 from gaborflow.faces.decoding import OpenPicture
 from gaborflow.faces.detection import Box
 from gaborflow.model import Model
-from gaborflow_storage.sources.catalog import Face
 from gaborflow_storage.sources.entries import read_bytes
+from gaborflow_storage.sources.face_table import Face
 
 FACE_SIDE, PREVIEW_SIDE = 192, 1280  # the most pixels on the longer side
 

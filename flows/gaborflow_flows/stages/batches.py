@@ -10,8 +10,8 @@ from gaborflow.faces.framing import hash_of_frame
 from gaborflow.features.kinds import Gabor
 from gaborflow.features.views import Frames, Views
 from gaborflow_storage.keys import owner_of
-from gaborflow_storage.sources.catalog import Face
 from gaborflow_storage.sources.entries import fetch
+from gaborflow_storage.sources.face_table import Face
 from gaborflow_storage.workspace.stores import schema
 from gaborflow_storage.workspace.stores.chunks import fill_store
 from gaborflow_storage.workspace.stores.inventory import Batch, Written
@@ -23,7 +23,8 @@ def extract_batch(views: Views, stack_dtype: str, batch: Batch) -> Written:
     frames: list[Frames] = []
     bad: dict[str, str] = {}  # faults of the content, which are recorded
     unread: dict[str, str] = {}  # failures to read, which are tried again next time
-    for face, read in zip(batch.faces, fetch(face.entry for face in batch.faces), strict=True):
+    listed = list(batch.faces)
+    for face, read in zip(listed, fetch(face.entry for face in listed), strict=True):
         data = None
         try:
             data = face.as_listed(read())

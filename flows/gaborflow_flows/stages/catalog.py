@@ -17,7 +17,7 @@ from gaborflow_storage.workspace.people import Roster
 @stage("catalog")
 def list_images(run: Run, source: Source, labels: Labels = "required") -> Catalog:
     """The source's images, less those of forgotten people."""
-    listing = list_source(source, run.cluster if run.cluster.scheduler else SERIAL)
+    listing = list_source(source, run.cluster if run.cluster.uses_dask else SERIAL)
     run.cluster.images += len(listing.entries)
     catalog = build_catalog(source, listing, run.cluster, labels, run.workspace.memo(source.url))
     kept = catalog.checked(source.strict).without(set(Roster.read(run.workspace).forgotten))
@@ -46,12 +46,10 @@ def recipe_for(recipe: Recipe, catalog: Catalog) -> Recipe:
 
 def list_background(run: Run, source: Source, gallery: Catalog) -> Catalog:
     """Other people's images. Any of the gallery's own people or images are not other people."""
-    catalog, keys = (
-        list_images(run, source.aligned_if(gallery.aligned), "optional"),
-        {face.key for face in gallery.faces},
-    )
-    people = {face.person for face in gallery.faces}
-    faces = [face for face in catalog.faces if face.key not in keys and face.person not in people]
+    catalog = list_images(run, source.aligned_if(gallery.aligned), "optional")
+    people = set(gallery.faces.people.values)
+    others = catalog.faces.people.where(lambda person: person not in people)
+    faces = catalog.faces.where(others & ~catalog.faces.has_key(gallery.faces.keys))
     if not faces:
         raise InputError(f"the background {source.location} has nobody but the gallery's own people")
     run.note(f"the background: {run.stages[-1].note}", run.stages[-1].reused)

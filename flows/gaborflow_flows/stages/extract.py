@@ -1,7 +1,6 @@
 """The extract stage: the stacks and features of a catalog's faces."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from gaborflow.features.kinds import Gabor
@@ -10,7 +9,6 @@ from gaborflow_flows.jobs import Stacks
 from gaborflow_flows.runtime.run import Run, stage
 from gaborflow_flows.stages.batches import extract_batch
 from gaborflow_storage.sources.catalog import Catalog
-from gaborflow_storage.sources.entries import Skipped
 from gaborflow_storage.workspace.catalogs import save_catalog
 from gaborflow_storage.workspace.runs import LastExtraction
 from gaborflow_storage.workspace.stores.dataset import Dataset
@@ -22,21 +20,14 @@ def extract(
     run: Run, catalog: Catalog, views: Views, stacks: Stacks, strict: bool = False, stored: Sequence[str] = ()
 ) -> Dataset:
     """Compute whichever stacks and features the workspace lacks. Any families in `stored` are the ones to use."""
-    inventory = Inventory.take(run.workspace, run.cluster, views, catalog.alignment, stacks, stored)
+    inventory = Inventory.take(run.workspace, run.cluster, catalog, views, stacks, stored)
     run.families.add(inventory.family)
-    batches = inventory.batches_for(catalog.faces)
-    for written in run.cluster.map(partial(extract_batch, views, stacks), batches):
-        run.extracted.update(inventory.add(written))
-
-    usable = [face for face in catalog.faces if face.key not in inventory.unusable]
-    dropped = [
-        Skipped(face.entry.path, inventory.unusable[face.key])
-        for face in catalog.faces
-        if face.key in inventory.unusable
-    ]
-    dataset = inventory.dataset(replace(catalog, faces=usable, skipped=catalog.skipped + dropped).checked(strict))
-    extracted = dataset.count_among(run.extracted)
-    run.note(f"{extracted:,} extracted, {len(dataset) - extracted:,} reused", not extracted)
+    for written in run.cluster.map(partial(extract_batch, views, stacks), inventory.batches()):
+        inventory.add(written)
+        run.segments.update(written.urls)
+    dataset = inventory.dataset(run.segments)
+    dataset.catalog.checked(strict)
+    run.note(f"{dataset.extracted:,} extracted, {len(dataset) - dataset.extracted:,} reused", not dataset.extracted)
     return dataset
 
 

@@ -1,11 +1,13 @@
 """The faces stage: find the faces in photographs, align them, and settle which is whose."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
+
+import numpy as np
 
 from gaborflow.errors import DamageError, InputError
 from gaborflow.faces.choosing import own_faces
@@ -17,8 +19,9 @@ from gaborflow.numerics.engine import Engine, spans
 from gaborflow_flows.runtime.run import Run, stage
 from gaborflow_flows.terminal import count
 from gaborflow_storage.keys import digest, key_of
-from gaborflow_storage.sources.catalog import Catalog, Face, face_key
+from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.sources.entries import Entry, Skipped, Unusable, fetch, open_entry
+from gaborflow_storage.sources.face_table import Face, FaceTable, face_key
 from gaborflow_storage.workspace.found_faces import FoundFaces, stage_name
 from gaborflow_storage.workspace.people import Roster
 from gaborflow_storage.workspace.registry import Registry
@@ -71,7 +74,9 @@ def check_alignment(catalog: Catalog, others: Sequence[Catalog], finds: bool) ->
 
 def holds_photographs(catalog: Catalog) -> bool:
     """Any sample that is chosen by content is as good as a random one."""
-    faces = sorted(catalog.faces[:: len(catalog.faces) // 4096 + 1], key=lambda face: face.key)[:SAMPLE]
+    spread = np.arange(0, len(catalog.faces), len(catalog.faces) // 4096 + 1)
+    sample = spread[np.argsort(catalog.faces.keys[spread], kind="stable")[:SAMPLE]]
+    faces = sorted(catalog.faces.select(np.sort(sample)), key=lambda face: face.key)
     return _crowded(catalog) if catalog.aligned else are_photographs(picture for _, picture in _opened(faces))
 
 
@@ -115,7 +120,7 @@ def find_faces(
     return Found(aligned, found.finder, [name])
 
 
-def start_finding(detector: Detector, faces: Sequence[Face]) -> FoundFaces:
+def start_finding(detector: Detector, faces: Iterable[Face]) -> FoundFaces:
     """With a template that is the mean of a sample of these photographs' faces."""
     sample = sorted({face.key: face for face in faces}.values(), key=lambda face: face.key)[:TEMPLATE_FACES]
     keys: list[str] = []
@@ -160,7 +165,8 @@ def align(found: FoundFaces, catalogs: list[Catalog], pick: Pick, engine: Engine
             else:
                 fault = faults.get(face.key) or Unusable("", NO_FACE)
                 skipped.append(type(fault)(face.entry.path, fault.reason))
-        aligned.append(replace(catalog, faces=faces, skipped=skipped, alignment=catalog.alignment or found.alignment))
+        alignment = catalog.alignment or found.alignment
+        aligned.append(replace(catalog, faces=FaceTable.of(faces), skipped=skipped, alignment=alignment))
         if pick == "every":  # the catalogs after the first are backgrounds, whose labels are each for one face
             pick = "own"
     return aligned

@@ -2,50 +2,27 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from gaborflow.errors import InputError
 from gaborflow.faces.decoding import BLANK
 from gaborflow.faces.formats import FORMAT_NAMES
-from gaborflow.faces.framing import Eyes
-from gaborflow.labels import canonical, number_people
 from gaborflow.numerics.engine import Engine
-from gaborflow_storage.keys import digest, key_of
-from gaborflow_storage.sources.entries import Entry, Skipped, Unusable
-from gaborflow_storage.sources.hashing import Header, NoImageHeader, headers_of
-from gaborflow_storage.sources.label_rules import NO_RULE, label_by_path
-from gaborflow_storage.sources.listing import Listing, Source
+from gaborflow_storage.coded import Coded
+from gaborflow_storage.sources.entries import Skipped, Unusable
+from gaborflow_storage.sources.face_table import Face, FaceTable, image_key
+from gaborflow_storage.sources.hashing import headers_of
+from gaborflow_storage.sources.label_rules import NO_RULE, Clue, label_by_path
+from gaborflow_storage.sources.listing import Listing, Source, about
 
 Labels = Literal["required", "optional"]
 
 
-class Face(NamedTuple):
-    entry: Entry
-    key: str  # of its bytes, and of its given eyes or its number among the faces found
-    size: tuple[int, int]
-
-    @property
-    def label(self) -> str:
-        """Without one, an image stands for itself."""
-        return self.entry.path if self.entry.label is None else self.entry.label
-
-    @property
-    def person(self) -> str:
-        return canonical(self.label)
-
-    def as_listed(self, data: bytes) -> bytes:
-        """Pass the image's bytes through, if they are still those that its key was made of."""
-        content, entry = digest(data), self.entry
-        if self.key != (image_key(content, entry.eyes) if entry.face is None else face_key(content, entry.face)):
-            raise InputError("it changed after it was listed")
-        return data
-
-
 @dataclass(frozen=True)
 class Catalog:
-    faces: list[Face]
+    faces: FaceTable
     skipped: list[Skipped]
     rule: str  # where the labels came from
     hashed: int = 0  # the files that had to be read
@@ -54,7 +31,7 @@ class Catalog:
 
     @property
     def labelled(self) -> bool:
-        return self.faces[0].entry.label is not None
+        return self.faces.entries.labels.values[0] is not None
 
     @property
     def aligned(self) -> bool:
@@ -62,20 +39,20 @@ class Catalog:
 
     @property
     def labels(self) -> list[str]:
-        return [face.label for face in self.faces]
+        return list(self.faces.labels)
 
     @property
     def images_per_person(self) -> dict[str, int]:
         if not self.labelled:
             return {}
-        people, numbers = number_people(self.labels)
+        people, numbers = self.faces.named
         return dict(zip(people, np.bincount(numbers).tolist(), strict=True))
 
     def without(self, people: Collection[str]) -> "Catalog":
         """Less the people with these canonical labels."""
         if not people:
             return self
-        faces = [face for face in self.faces if face.person not in people]
+        faces = self.faces.where(self.faces.people.where(lambda person: person not in people))
         return replace(self, faces=faces, left_out=len(self.faces) - len(faces))
 
     def checked(self, strict: bool) -> "Catalog":
@@ -100,15 +77,6 @@ def check_skipped(skipped: Sequence[Skipped], usable: int, strict: bool, toleran
         )
 
 
-def image_key(content: str, eyes: Eyes | None) -> str:
-    return key_of(content, eyes) if eyes else content
-
-
-def face_key(content: str, number: int) -> str:
-    """Of a face that was found. It stays when the face is aligned anew, so that people can be followed by it."""
-    return key_of(content, number) if number else content
-
-
 def build_catalog(
     source: Source, listing: Listing, engine: Engine, labels: Labels = "required", memo: str | None = None
 ) -> Catalog:
@@ -117,17 +85,14 @@ def build_catalog(
         raise InputError(f"{source.location}: {listing.doubt}")
     if source.only and not listing.entries:
         raise InputError(f"--only {source.only!r} matches no path in {source.location}")
-    headers, hashed = headers_of(listing.entries, engine, memo)
-    faces, skipped = [], []
-    for entry, header in zip(listing.entries, headers, strict=True):
-        if header.height:
-            _check_eyes(source, entry, header)
-            faces.append(Face(entry, image_key(header.digest, entry.eyes), (header.height, header.width)))
-        elif entry.claims_to_be_an_image or not isinstance(header, NoImageHeader):
-            skipped.append(Skipped(entry.path, header.digest))
+    headers, skipped, hashed = headers_of(listing.entries, listing.versions, engine, memo)
+    faces = FaceTable(listing.entries, headers.digests, headers.sizes).where(headers.readable)
     catalog = Catalog(faces, skipped, listing.rule or "none", hashed)
+    if faces and catalog.aligned:
+        keys = np.array([_key_with_eyes(source, face) for face in faces], "S32")
+        catalog = replace(catalog, faces=replace(faces, keys=keys))
     if faces and listing.rule is None:
-        catalog = _labelled_by_path(catalog, source, listing)
+        catalog = _labelled_by_path(catalog, source, listing.clues.select(headers.readable), listing.prefix)
     if not faces or catalog.labelled:
         return catalog
     if labels == "required":
@@ -135,26 +100,21 @@ def build_catalog(
     return replace(catalog, rule="none: each image stands for itself" + (f"; {listing.rule}" if listing.rule else ""))
 
 
-def _labelled_by_path(catalog: Catalog, source: Source, listing: Listing) -> Catalog:
-    paths = [face.entry.path.removeprefix(listing.prefix) for face in catalog.faces]
-    try:
-        rule, labels = label_by_path(paths, source.label_pattern, archive=catalog.faces[0].entry.member is not None)
-    except InputError as error:
-        raise InputError(f"{source.location}: {error}") from None
+def _labelled_by_path(catalog: Catalog, source: Source, clues: Coded[Clue], prefix: str) -> Catalog:
+    paths = (entry.path.removeprefix(prefix) for entry in catalog.faces.entries)
+    with about(source):
+        rule, labels = label_by_path(clues, paths, source.label_pattern, catalog.faces[0].entry.member is not None)
     if labels is None:
         return catalog
-    faces, skipped = [], list(catalog.skipped)
-    for face, label in zip(catalog.faces, labels, strict=True):
-        if label:
-            faces.append(face._replace(entry=face.entry._replace(label=label)))
-        else:
-            skipped.append(Unusable(face.entry.path, f"nobody's image: labels come from {rule}"))
-    return replace(catalog, faces=faces, skipped=skipped, rule=rule)
+    faces, labelled = catalog.faces.with_labels(labels), labels.where(bool)
+    strays = [Unusable(face.entry.path, f"nobody's image: labels come from {rule}") for face in faces.where(~labelled)]
+    return replace(catalog, faces=faces.where(labelled), skipped=[*catalog.skipped, *strays], rule=rule)
 
 
-def _check_eyes(source: Source, entry: Entry, header: Header) -> None:
+def _key_with_eyes(source: Source, face: Face) -> str:
     try:
-        if entry.eyes:
-            entry.eyes.check((header.height, header.width))
+        if face.entry.eyes:
+            face.entry.eyes.check(face.size)
     except InputError as error:
-        raise InputError(f"{source.location} line {entry.line}: {error}") from None
+        raise InputError(f"{source.location} line {face.entry.line}: {error}") from None
+    return image_key(face.key, face.entry.eyes)

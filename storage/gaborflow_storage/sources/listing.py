@@ -1,10 +1,9 @@
 """The one reader of data sets: a folder, a list, an archive, a .mat, an .npz or a single image."""
 
 import codecs
-import os
 import posixpath
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -12,16 +11,19 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from gaborflow.errors import InputError
-from gaborflow.numerics.engine import SERIAL, Engine, spans
+from gaborflow.numerics.engine import SERIAL, Engine
 from gaborflow.settings import Settings
-from gaborflow_storage.files import LOCAL, Stat, files_at
+from gaborflow_storage.coded import Coded
+from gaborflow_storage.files import Stat, files_at
 from gaborflow_storage.locations import absolute
 from gaborflow_storage.sources.archives import TAR_SUFFIXES, members_of
 from gaborflow_storage.sources.arrays import array_names, open_arrays
 from gaborflow_storage.sources.entries import Entry
-from gaborflow_storage.sources.label_rules import compile_pattern, natural
+from gaborflow_storage.sources.entry_table import EntryTable
+from gaborflow_storage.sources.folders import map_folder, wanted
+from gaborflow_storage.sources.hashing import Versions
+from gaborflow_storage.sources.label_rules import Clue, clues_of, compile_pattern
 from gaborflow_storage.sources.lists import read_list
-from gaborflow_storage.workspace.layout import MARKER
 
 Kind = Literal["list", "archive", "arrays", "other"]
 
@@ -38,14 +40,6 @@ _USED_BY: dict[str, tuple[Kind, ...]] = {
     "encoding": ("list", "archive"),
     "shape": ("arrays",),
 }
-# Hidden files, and what desktops and NASes leave in a folder: thumbnails, recycle bins and snapshots.
-_LITTER = re.compile(
-    r"""\.(?!\.?$).* | thumbs\.db | desktop\.ini | __macosx | @eadir | @__thumb | lost\+found
-    | system\ volume\ information
-    | [#@$_]?recycle([dr]|[._\ ]?bin)? | [#@$_]?trash(box|es|can)? | network\ trash\ folder
-    | [#@~](recently-)?snapshots?""",
-    re.IGNORECASE | re.VERBOSE | re.DOTALL,
-)
 
 
 class Source(Settings):
@@ -109,76 +103,72 @@ def check_options(sources: Sequence[Source]) -> None:
 class Listing:
     """A source's files in order. Unless it gives labels itself, they come from the path below `prefix`."""
 
-    entries: list[Entry]
+    entries: EntryTable
+    versions: Versions
+    clues: Coded[Clue]  # of each entry, if the labels come from the paths
     rule: str | None = None  # where its own labels came from, or why it has none
     prefix: str = ""
     doubt: str | None = None  # why its labels cannot be chosen, which matters only to commands that read labels
 
+    @staticmethod
+    def of(source: Source, entries: list[Entry], rule: str | None = None, prefix: str = "") -> "Listing":
+        """Of those among these entries that the source asks for."""
+        if source.only:
+            only = compile_pattern(source.only, "--only")
+            entries = [entry for entry in entries if only.search(entry.path.removeprefix(prefix))]
+        paths = [] if rule else [entry.path.removeprefix(prefix) for entry in entries]
+        with about(source):
+            clues = clues_of(paths, None if rule else source.label_pattern)
+        return Listing(EntryTable.of(entries), Versions.of(entries), clues, rule, prefix)
+
+    @staticmethod
+    def joined(parts: Sequence["Listing"]) -> "Listing":
+        return replace(
+            parts[0],
+            entries=EntryTable.joined([part.entries for part in parts]),
+            versions=Versions.joined([part.versions for part in parts]),
+            clues=Coded.joined([part.clues for part in parts]),
+        )
+
+
+@contextmanager
+def about(source: Source) -> Iterator[None]:
+    """Name the source in an error."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source.location}: {error}") from None
+
 
 def list_source(source: Source, engine: Engine = SERIAL) -> Listing:
-    listing = _list(source, engine)
-    if not source.only:
-        return listing
-    only = compile_pattern(source.only, "--only")
-    return replace(
-        listing, entries=[entry for entry in listing.entries if only.search(entry.path.removeprefix(listing.prefix))]
-    )
-
-
-def _list(source: Source, engine: Engine) -> Listing:
+    """A folder is listed on the engine."""
     url, name = source.url, source.location
     files, prefix = files_at(url), posixpath.join(name, "")
     if not files.exists(url):
         raise InputError(f"{name} does not exist")
     if files.is_folder(url):
-        found = {file.url[len(url) + 1 :]: file for file in _walk(url, engine)}
-        return Listing([Entry(prefix + path, found[path], chosen=False) for path in _wanted(found)], prefix=prefix)
+        return Listing.joined(map_folder(partial(_list_files, source, prefix), url, engine))
     file = files.stat(url)
     match source.kind:
         case "list":
             entries, columns = read_list(file, name, source.encoding, source.label_column, source.align)
-            return Listing(entries, columns.description, doubt=columns.doubt)
+            return replace(Listing.of(source, entries, columns.description), doubt=columns.doubt)
         case "archive":
             members = members_of(file, source.encoding)
-            entries = [Entry(prefix + path, file, members[path], chosen=False) for path in _wanted(members)]
-            return Listing(entries, prefix=prefix)
+            entries = [Entry(prefix + path, file, members[path], chosen=False) for path in wanted(members)]
+            return Listing.of(source, entries, prefix=prefix)
         case "arrays":
             images, labels = open_arrays(file, source.shape)
             entries = [
                 Entry(f"{name}#{n + 1}", file, n, labels[n] if labels else None, shape=source.shape)
                 for n in range(len(images))
             ]
-            return Listing(entries, "the file's labels" if labels else f"it has no array named {array_names(url)[1]}")
+            rule = "the file's labels" if labels else f"it has no array named {array_names(url)[1]}"
+            return Listing.of(source, entries, rule)
     if url.lower().endswith(_UNREAD_SOURCES):
         raise InputError(f"gaborflow does not read {name}: give a folder, a CSV list, a .zip or tar, a .mat or an .npz")
-    return Listing([Entry(name, file)], prefix=name.removesuffix(posixpath.basename(name)))
+    return Listing.of(source, [Entry(name, file)], prefix=name.removesuffix(posixpath.basename(name)))
 
 
-def _walk(url: str, engine: Engine) -> list[Stat]:
-    """List a folder, with its top folders shared out where that takes fewer turns than one listing."""
-    if engine.slots > 1:
-        found, folders = files_at(url).children(url)
-        if files_at(url) is LOCAL or len(folders) <= 32 * engine.slots:
-            shares = [folders[span] for span in spans(len(folders), len(folders) // (4 * engine.slots) + 1)]
-            return found + [file for files in engine.map(partial(_walk_each, url), shares) for file in files]
-    return _walk_each(url, [url])
-
-
-def _walk_each(root: str, folders: list[str]) -> list[Stat]:
-    def prune(folder: str) -> bool:
-        return folder != root and (_is_litter(os.path.basename(folder)) or os.path.exists(f"{folder}/{MARKER}"))
-
-    return [file for folder in folders for file in files_at(root).walk(folder, root, prune)]
-
-
-def _is_litter(name: str) -> bool:
-    return _LITTER.fullmatch(name) is not None
-
-
-def _wanted(paths: Iterable[str]) -> list[str]:
-    """Paths in natural order, less hidden files, what operating systems leave behind, and any workspace."""
-    paths = [path for path in paths if not path.endswith("/")]
-    workspaces = tuple(path.removesuffix(MARKER) for path in paths if path.endswith(f"/{MARKER}"))
-    return sorted(
-        (p for p in paths if not p.startswith(workspaces) and not any(map(_is_litter, p.split("/")))), key=natural
-    )
+def _list_files(source: Source, prefix: str, files: dict[str, Stat]) -> Listing:
+    return Listing.of(source, [Entry(prefix + path, file, chosen=False) for path, file in files.items()], prefix=prefix)

@@ -2,13 +2,16 @@
 
 import re
 
+import numpy as np
+
 from gaborflow.errors import DamageError, InputError
 from gaborflow.faces.framing import Eyes
 from gaborflow.labels import canonical
 from gaborflow_storage.files import Stat
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.sources.catalog import Catalog, Face, image_key
+from gaborflow_storage.sources.catalog import Catalog
 from gaborflow_storage.sources.entries import Entry
+from gaborflow_storage.sources.face_table import Face, FaceTable, image_key
 from gaborflow_storage.workspace.documents import read_json, write_json
 from gaborflow_storage.workspace.layout import Workspace
 from gaborflow_storage.workspace.people import Roster
@@ -21,7 +24,7 @@ def save_catalog(workspace: Workspace, catalog: Catalog) -> str:
     rows = [(e.path, e.file.url, e.member, e.shape, e.label, e.eyes, key, size) for e, key, size in catalog.faces]
     document: dict[str, object] = {"rule": catalog.rule, "faces": rows}
     if catalog.alignment:
-        document |= {"alignment": catalog.alignment, "found": [face.entry.face for face in catalog.faces]}
+        document |= {"alignment": catalog.alignment, "found": [entry.face for entry in catalog.faces.entries]}
     write_json(workspace.catalog(name := key_of(document)), document)
     return name
 
@@ -37,17 +40,18 @@ def load_catalog(workspace: Workspace, name: str) -> Catalog:
         faces = [
             face._replace(entry=face.entry._replace(face=n)) for face, n in zip(faces, document["found"], strict=True)
         ]
-    return Catalog(faces, [], document["rule"], alignment=document.get("alignment", ""))
+    return Catalog(FaceTable.of(faces), [], document["rule"], alignment=document.get("alignment", ""))
 
 
-def source_faces(catalog: Catalog) -> list[Face]:
+def source_faces(catalog: Catalog) -> FaceTable:
     """The faces that came from the source, and were not enrolled."""
-    return [face for face in catalog.faces if not _ENROLLED_COPY.search(face.entry.file.url)]
+    enrolled = [bool(_ENROLLED_COPY.search(entry.file.url)) for entry in catalog.faces.entries]
+    return catalog.faces.where(~np.array(enrolled, bool))
 
 
-def name_of(face: Face) -> str:
+def name_of(entry: Entry) -> str:
     """What an answer calls a gallery's image: its place, or the path that it was enrolled from."""
-    return face.entry.path if _ENROLLED_COPY.search(face.entry.file.url) else face.entry.place
+    return entry.path if _ENROLLED_COPY.search(entry.file.url) else entry.place
 
 
 def enrolled_faces(roster: Roster, aligned: bool, finds: bool = False) -> list[Face]:

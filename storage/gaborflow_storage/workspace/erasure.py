@@ -13,9 +13,10 @@ import numpy as np
 from gaborflow.errors import DamageError
 from gaborflow.labels import canonical
 from gaborflow.numerics.engine import Engine
+from gaborflow_storage.key_index import ABSENT, KeyIndex
 from gaborflow_storage.keys import owner_of
 from gaborflow_storage.sources.catalog import Catalog
-from gaborflow_storage.sources.hashing import headers_of
+from gaborflow_storage.sources.hashing import Versions, headers_of
 from gaborflow_storage.workspace.cache import recall, remember
 from gaborflow_storage.workspace.catalogs import load_catalog
 from gaborflow_storage.workspace.gc import Needs, remove_partial_files
@@ -99,8 +100,10 @@ def trim_memo(workspace: Workspace, source_url: str, catalog: Catalog, engine: E
     if not catalog.left_out:
         return
     url = workspace.memo(source_url)
-    headers, _ = headers_of([face.entry for face in catalog.faces], engine, url)
+    digests, entries = catalog.faces.keys, catalog.faces.entries
+    if catalog.aligned:  # then a key is of the eyes too
+        digests = headers_of(entries, Versions.of(list(entries)), engine, url)[0].digests
     if found := recall(url):
         meta, columns = found
-        kept = np.isin(columns["digest"].astype(str), ["", *(header.digest for header in headers)])  # "": no image
+        kept = (KeyIndex(digests).find(columns["digest"]) != ABSENT) | (columns["digest"] == b"")  # "": no image
         remember(url, meta, {name: column[kept] for name, column in columns.items()})

@@ -11,7 +11,7 @@ from gaborflow.faces.alignment import template_of
 from gaborflow.faces.detection import Detection, Detector
 from gaborflow.faces.finder import FaceFinder
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.sources.catalog import face_key
+from gaborflow_storage.sources.face_table import face_key
 from gaborflow_storage.workspace.cache import recall, remember
 
 VERSION = 1  # of detection and alignment: raise it whenever their output changes

@@ -34,7 +34,7 @@ class Needs:
         uses = [(catalog, record.cache) for record in records for catalog in record.catalogs]
         if last:
             uses.append((last.catalog, [last.features, *filter(None, [last.stacks])]))
-        keys = {name: {face.key for face in load_catalog(workspace, name).faces} for name in dict(uses)}
+        keys = {name: set(load_catalog(workspace, name).faces.keys.astype(str).tolist()) for name in dict(uses)}
         cache: dict[str, set[str]] = defaultdict(set)
         for catalog, names in uses:
             for name in names:

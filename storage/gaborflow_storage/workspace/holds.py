@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gaborflow.errors import DamageError
 from gaborflow_storage.keys import digest, key_of, owner_of
-from gaborflow_storage.sources.catalog import Face
+from gaborflow_storage.sources.face_table import Face
 from gaborflow_storage.workspace.catalogs import load_catalog, source_faces
 from gaborflow_storage.workspace.layout import Workspace
 from gaborflow_storage.workspace.registry import Hold, Record

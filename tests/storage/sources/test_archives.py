@@ -63,7 +63,7 @@ def test_a_tar_reads_as_its_folder_and_again_from_a_stored_entry(faces, tmp_path
 def test_a_compressed_tar_is_unpacked_once_however_its_members_are_read(tmp_path, monkeypatch):
     members = {f"p{n % 7}/{n}.png": str(n).encode() * 300 for n in range(400)}
     (tmp_path / "set.tgz").write_bytes(tar_of(members, "w:gz"))
-    entries = list_source(Source(location=str(tmp_path / "set.tgz"))).entries[::-1]
+    entries = list(list_source(Source(location=str(tmp_path / "set.tgz"))).entries)[::-1]
     archives._open_archive.cache_clear()  # as in a new worker
     passes, unpack = [], archives._unpacked
     monkeypatch.setattr(archives, "_unpacked", lambda *arguments: passes.append(1) or unpack(*arguments))

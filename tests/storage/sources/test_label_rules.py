@@ -6,9 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gaborflow import InputError
-from gaborflow_storage.sources.label_rules import label_by_path
+from gaborflow_storage.sources.label_rules import clues_of, label_by_path
 
 PEOPLE = ["Ada", "Bob", "Cy", "Val", "Eve", "Fay"]
+
+
+def labels_of(paths, pattern=None, archive=False):
+    labels = label_by_path(clues_of(paths, pattern), paths, pattern, archive).labels
+    return labels and list(labels)
 
 
 def laid_out(layout, people=PEOPLE):
@@ -45,12 +50,12 @@ def laid_out(layout, people=PEOPLE):
 )
 def test_labels_are_the_people_and_never_sessions_or_splits(layout):
     paths, people = laid_out(layout)
-    assert label_by_path(paths).labels == people
+    assert labels_of(paths) == people
 
 
 @pytest.mark.parametrize("layout", ["{p}/{s}.jpg", "set/{p}/day{h}/{s}.jpg", "{p}/holiday_000{s}.jpg"])
 def test_a_single_persons_subfolder_is_one_person(layout):
-    assert label_by_path(laid_out(layout, ["Ada"])[0]).labels == ["Ada"] * 4
+    assert labels_of(laid_out(layout, ["Ada"])[0]) == ["Ada"] * 4
 
 
 @pytest.mark.parametrize(
@@ -70,25 +75,25 @@ def test_a_single_persons_subfolder_is_one_person(layout):
 )
 def test_a_tree_with_two_readings_is_refused_and_one_of_its_options_gives_the_people(paths, people):
     with pytest.raises(InputError, match="two ways") as refusal:
-        label_by_path(paths)
+        labels_of(paths)
     patterns = [shlex.split(each)[0] for each in re.findall(r"--label-pattern ('.*?')", str(refusal.value))]
-    assert sorted(label_by_path(paths, pattern).labels == people for pattern in patterns) == [False, True]
+    assert sorted(labels_of(paths, pattern) == people for pattern in patterns) == [False, True]
     assert "Ada: " in str(refusal.value)
 
 
 def test_many_names_that_recur_in_a_few_folders_are_people():
     paths, people = laid_out("room{h}/{p}/{s}.jpg", [f"s{n}" for n in range(10)])
-    assert label_by_path(paths).labels == people
+    assert labels_of(paths) == people
 
 
 def test_splits_full_of_numbered_files_are_nobody():
-    assert label_by_path(laid_out("{split}/{n}{s}.jpg")[0]).labels is None
+    assert labels_of(laid_out("{split}/{n}{s}.jpg")[0]) is None
 
 
 def test_the_one_folder_of_an_archive_is_not_a_person():
     paths, people = laid_out("my set/{p}_000{s}.jpg")
-    assert label_by_path(paths, archive=True).labels == people
-    assert label_by_path(["set/all.jpg", "set/Ada/1.jpg", "set/Bob/1.jpg"]).labels == [None, "Ada", "Bob"]
+    assert labels_of(paths, archive=True) == people
+    assert labels_of(["set/all.jpg", "set/Ada/1.jpg", "set/Bob/1.jpg"]) == [None, "Ada", "Bob"]
 
 
 WORDS = st.sampled_from(["Ada", "Bob", "train", "day1", "0", "/", "/", "/", "_0001.jpg", "m-001-07.", "subject1.", "("])
@@ -100,13 +105,13 @@ WORDS = st.sampled_from(["Ada", "Bob", "train", "day1", "0", "/", "/", "/", "_00
     st.none() | st.text("()[]*+?\\|^$.ad/{}1", max_size=6),
 )
 def test_any_names_give_labels_in_any_order_or_name_the_option(paths, pattern):
-    def labels_of(paths):
+    def by_path(paths):
         try:
-            return dict(zip(paths, label_by_path(paths, pattern).labels or [None] * len(paths), strict=True))
+            return dict(zip(paths, labels_of(paths, pattern) or [None] * len(paths), strict=True))
         except InputError as error:
             assert "--label-pattern" in str(error)
             return {}
 
-    labels = labels_of(paths)
+    labels = by_path(paths)
     assert all(label is None or label in path for path, label in labels.items())
-    assert labels_of(paths[::-1]) == labels
+    assert by_path(paths[::-1]) == labels

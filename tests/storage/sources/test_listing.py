@@ -231,7 +231,7 @@ def test_an_image_in_a_format_that_is_not_read_is_listed_on_every_run(faces, tmp
     (faces / "p1" / name).write_bytes(content)
     source = Source(location=str(faces))
     listing = list_source(source)
-    listing.entries[:] = [entry._replace(file=entry.file._replace(settled=True)) for entry in listing.entries]
+    listing.versions.settled[:] = True
     for read in (17, 1):
         catalog = build_catalog(source, listing, SERIAL, memo=str(tmp_path / "memo"))
         assert (catalog.hashed, [each.path for each in catalog.skipped]) == (read, [str(faces / "p1" / name)])

@@ -1,6 +1,5 @@
 """A large set's covariance sums, kept from run to run so that PCA reads only the images that came and went."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +12,11 @@ from gaborflow.numerics.engine import SERIAL
 from gaborflow.numerics.mirror import Subspace
 from gaborflow.numerics.moments import Moments, accumulate, empty_moments
 from gaborflow.rows import Rows
+from gaborflow_storage.key_index import ABSENT, KeyIndex
 from gaborflow_storage.workspace.cache import recall, remember
 from gaborflow_storage.workspace.layout import Workspace
-from gaborflow_storage.workspace.stores.dataset import Place, rows_at
-from gaborflow_storage.workspace.stores.segments import Family, locate
+from gaborflow_storage.workspace.stores.places import Places, locate
+from gaborflow_storage.workspace.stores.segments import Family
 
 DRIFT = 0.1  # the share of a set that may change before its template, which the sums depend on, is made anew
 
@@ -26,8 +26,8 @@ class _Update:
     """An earlier run's sums, and the rows to add to them and to take out."""
 
     moments: list[Moments]
-    came: list[Place]
-    went: list[Place]
+    came: Places
+    went: Places
     churn: int  # the rows changed since the sums were last made whole: rounding errors add up with it
 
 
@@ -46,14 +46,14 @@ class CovarianceSums:
         summed = pca.route(len(keys), fit.faces.features.width, recipe.pca.components, halves) == "covariance"
         if summed and (found := recall(url)):
             meta, arrays = found
-            before, after = Counter(arrays["keys"].tolist()), Counter(keys.tolist())
-            came, went = ([key.decode() for key in change.elements()] for change in (after - before, before - after))
+            came, went = _surplus(keys, arrays["keys"]), _surplus(arrays["keys"], keys)
             churn = meta["churn"] + len(came) + len(went)
             worth_it = churn < len(keys) * (DRIFT if recipe.registration else 1)
-            places = locate(Family.scan(workspace.family(family)).segments) if worth_it else {}
-            if worth_it and places.keys() >= {*came, *went}:
+            segments = Family.scan(workspace.family(family)).segments if worth_it else []
+            added, removed = locate(came, segments), locate(went, segments)
+            if worth_it and not (added.missing.any() or removed.missing.any()):
                 moments = [unpack(str(n), Moments, arrays).copy() for n in range(halves)]
-                update = _Update(moments, [places[key] for key in came], [places[key] for key in went], churn)
+                update = _Update(moments, added, removed, churn)
                 return cls(keys, url, unpack_chain(arrays), update)
         return cls(keys, url, fit.registration, None)
 
@@ -62,8 +62,7 @@ class CovarianceSums:
         if update := self.update:
             moments = update.moments
             for places, sign in ((update.came, 1), (update.went, -1)):
-                in_order = sorted(places, key=lambda place: (place[0].url, place[1]))
-                changed = rows_at(in_order, rows.width, rows.engine if len(places) > 4096 else SERIAL)
+                changed = places.features(rows.width, rows.engine if len(places) > 4096 else SERIAL)
                 accumulate(moments, changed.lazily(self.registration, rows.width), subspaces, sign)
         else:
             moments = accumulate(empty_moments(rows, subspaces), rows, subspaces)
@@ -71,3 +70,11 @@ class CovarianceSums:
         arrays |= pack_chain(self.registration) | {"keys": self.keys}
         remember(self.url, {"churn": update.churn if update else 0}, arrays)
         return moments
+
+
+def _surplus(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Each key as many times as it is among these more than among the others."""
+    index = KeyIndex(keys)
+    found = index.find(others)
+    extra = np.bincount(index.last, minlength=len(keys)) - np.bincount(found[found != ABSENT], minlength=len(keys))
+    return np.repeat(keys, np.maximum(extra, 0))

@@ -2,27 +2,24 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
 
 import numpy as np
 
 from gaborflow.features.views import Views
 from gaborflow.fitting import Faces
-from gaborflow.labels import number_people
+from gaborflow.labels import canonical
 from gaborflow.numerics.engine import Engine
-from gaborflow.rows import Part, Rows
+from gaborflow.rows import Rows
 from gaborflow.search.gallery import Images
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.sources.catalog import Catalog, Face
+from gaborflow_storage.sources.catalog import Catalog
+from gaborflow_storage.sources.face_table import FaceTable
 from gaborflow_storage.workspace.catalogs import name_of
-from gaborflow_storage.workspace.stores.segments import Segment
+from gaborflow_storage.workspace.stores.places import Places
 
 DRIVER_ROWS = 8192
-
-Place = tuple[Segment, int]
 
 
 def driver_bytes() -> int:
@@ -37,46 +34,37 @@ class Dataset:
     catalog: Catalog
     views: Views
     family: str
-    places: list[Place]  # by catalog position
+    places: Places  # by catalog position
     engine: Engine
     stack_family: str | None
     stack_stores: list[str]
+    extracted: int  # the distinct images that this run had to extract
 
     def __len__(self) -> int:
         return len(self.places)
 
-    def count_among(self, keys: Collection[str]) -> int:
-        return len({face.key for face in self.catalog.faces if face.key in keys})
-
-    def restricted(self, keys: Collection[str]) -> "Dataset":
+    def restricted(self, keys: np.ndarray) -> "Dataset":
         """Only the images with these keys."""
-        kept = [n for n, face in enumerate(self.catalog.faces) if face.key in keys]
-        catalog = replace(self.catalog, faces=[self.catalog.faces[n] for n in kept])
-        return replace(self, catalog=catalog, places=[self.places[n] for n in kept])
+        kept = self.catalog.faces.has_key(keys)
+        catalog = replace(self.catalog, faces=self.catalog.faces.where(kept))
+        return replace(self, catalog=catalog, places=self.places.select(kept))
 
     @cached_property
     def small(self) -> bool:
         return len(self) <= DRIVER_ROWS and 4 * len(self) * self.views.width <= driver_bytes()
 
-    @cached_property
+    @property
     def named(self) -> tuple[tuple[str, ...], np.ndarray]:
         """The people's labels, and each person's number by catalog position."""
-        return number_people(self.catalog.labels)
-
-    @cached_property
-    def _keys(self) -> np.ndarray:
-        return np.array([face.key for face in self.catalog.faces], "S32")
+        return self.catalog.faces.named
 
     @cached_property
     def _by_content(self) -> np.ndarray:
-        return np.lexsort((self.named[1], self._keys))
+        return np.lexsort((self.named[1], self.catalog.faces.keys))
 
     @cached_property
     def _as_stored(self) -> np.ndarray:
-        first: dict[str, int] = {}
-        return np.lexsort(
-            np.array([(row, first.setdefault(segment.url, len(first))) for segment, row in self.places]).T
-        )
+        return self.places.as_stored
 
     @property
     def order(self) -> np.ndarray:
@@ -85,7 +73,7 @@ class Dataset:
 
     @cached_property
     def rows(self) -> Rows:
-        stored = rows_at([self.places[position] for position in self._as_stored], self.views.width, self.engine)
+        stored = self.places.features(self.views.width, self.engine)
         return Rows.of(stored.take(np.argsort(self._as_stored)[self.order])) if self.small else stored
 
     @property
@@ -94,23 +82,24 @@ class Dataset:
 
     @property
     def keys(self) -> np.ndarray:
-        return self._keys[self.order]
+        return self.catalog.faces.keys[self.order]
 
-    @cached_property
+    @property
     def pictures(self) -> np.ndarray:
         """A hash of each image's pixels, by catalog position."""
-        return np.array([int(segment.pictures[row], 16) for segment, row in self.places], np.uint64)
+        return self.places.pictures
 
     @cached_property
     def faces(self) -> Faces:
         """As a fit takes them."""
-        images = Images.of(self.keys, [name_of(self.catalog.faces[position]) for position in self.order.tolist()])
+        listed = self.catalog.faces
+        images = Images.of(listed.keys, list(map(name_of, listed.entries)))[self.order]
         return Faces(self.rows, self.named[0], self.people, self.pictures[self.order], images)
 
     @cached_property
     def content_key(self) -> str:
         """Of the features, whatever their order, names and labels."""
-        return key_of(self.family, self._keys[self._by_content])
+        return key_of(self.family, self.catalog.faces.keys[self._by_content])
 
     @cached_property
     def grouping_key(self) -> str:
@@ -140,21 +129,13 @@ def duplicates_among(pictures: np.ndarray) -> list[list[int]]:
     return list(groups.values())
 
 
-def conflicts_among(faces: list[Face], duplicates: list[list[int]]) -> list[list[str]]:
+def conflicts_among(faces: FaceTable, duplicates: list[list[int]]) -> list[list[str]]:
     """The paths of each group of duplicates that stands under more than one label."""
-    groups = ([faces[n] for n in group] for group in duplicates)
-    return [
-        [face.entry.path for face in group]
-        for group in groups
-        if len({face.entry.label and face.person for face in group}) > 1
-    ]
+    people = faces.entries.labels.map(lambda label: label and canonical(label)).codes
+    return paths_of(faces, [group for group in duplicates if len(set(people[group].tolist())) > 1])
 
 
-def rows_at(places: list[Place], width: int, engine: Engine) -> Rows:
-    """The stored features at these places. Each run of places in one segment is read together."""
-    parts = []
-    for _, run in groupby(places, key=lambda place: place[0].url):
-        segments, rows = zip(*run, strict=True)
-        whole = rows == tuple(range(len(rows)))
-        parts.append(Part(segments[0].block, range(len(rows)) if whole else np.array(rows)))
-    return Rows(tuple(parts), width, engine)
+def paths_of(faces: FaceTable, groups: list[list[int]]) -> list[list[str]]:
+    positions = sorted(position for group in groups for position in group)
+    paths = dict(zip(positions, (entry.path for entry in faces.entries.select(np.array(positions, int))), strict=True))
+    return [[paths[position] for position in group] for group in groups]

@@ -1,22 +1,25 @@
 """Which stacks and features the workspace has, and the batches that would make the rest."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 from rich.filesize import decimal
 
 from gaborflow.errors import InputError
 from gaborflow.features.kinds import Features, Gabor
 from gaborflow.features.views import Views
 from gaborflow.numerics.engine import Engine
+from gaborflow_storage.key_index import ABSENT, KeyIndex
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.sources.catalog import Catalog, Face
+from gaborflow_storage.sources.catalog import Catalog
+from gaborflow_storage.sources.entries import Skipped
+from gaborflow_storage.sources.face_table import FaceTable
 from gaborflow_storage.workspace.layout import Stacks, Workspace
-from gaborflow_storage.workspace.stores.dataset import Dataset, Place
-from gaborflow_storage.workspace.stores.segments import Family, Segment, locate, mend
+from gaborflow_storage.workspace.stores.dataset import Dataset
+from gaborflow_storage.workspace.stores.places import Locator
+from gaborflow_storage.workspace.stores.segments import Segment, sound_segments, store_of
 
 VERSION = 2  # of decoding, the bank and pooling: raise it whenever their output changes
 LARGEST_BATCH = 1024
@@ -26,9 +29,18 @@ LARGEST_BATCH = 1024
 class Batch:
     """Images that lack the same things, and the families' folders to write those in."""
 
-    faces: list[Face]
+    table: FaceTable
+    positions: np.ndarray  # of its faces there
     features: str | None
     stacks: str | None
+
+    @property
+    def faces(self) -> FaceTable:
+        return self.table.select(self.positions)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """The driver's batches share one table, and a worker is sent only its part."""
+        return Batch, (self.faces, np.arange(len(self.positions), dtype=np.int32), self.features, self.stacks)
 
     def __str__(self) -> str:
         return f"the batch of {len(self.faces)} images from {self.faces[0].entry.path} to {self.faces[-1].entry.path}"
@@ -40,80 +52,100 @@ class Written:
     stacks: Segment | None
     skipped: dict[str, str]  # reasons, by key
 
-
-class _Lack(NamedTuple):
-    """The folders of the families that an image is missing from."""
-
-    features: str | None
-    stacks: str | None
+    @property
+    def urls(self) -> list[str]:
+        return [segment.url for segment in (self.features, self.stacks) if segment]
 
 
 @dataclass
 class Inventory:
-    """For one choice of settings. The dictionaries are by image key."""
+    """For one catalog and one choice of settings."""
 
     workspace: Workspace
     engine: Engine
+    catalog: Catalog
     views: Views
     stacks: Stacks
     family: str
     stack_family: str | None
-    with_features: dict[str, Place]
-    with_stacks: dict[str, Place]
-    unusable: dict[str, str]  # and why
+    unusable: dict[str, str] = field(default_factory=dict)  # reasons, by key
+
+    def __post_init__(self) -> None:
+        self._index = KeyIndex(self.catalog.faces.keys)
+        self._features, self._stacks = Locator(self._index), Locator(self._index)
 
     @classmethod
     def take(
         cls,
         workspace: Workspace,
         engine: Engine,
+        catalog: Catalog,
         views: Views,
-        alignment: str,
         stacks: Stacks,
         stored: Sequence[str] = (),
     ) -> "Inventory":
-        family, stack_family = f"features/{key_of(VERSION, views.settings, alignment)}", None
+        family, stack_family = f"features/{key_of(VERSION, views.settings, catalog.alignment)}", None
         if isinstance(views.main, Gabor) and stacks != "none":
-            stack_family = f"stacks/{key_of(VERSION, views.main.stack_settings, alignment, stacks)}"
+            stack_family = f"stacks/{key_of(VERSION, views.main.stack_settings, catalog.alignment, stacks)}"
             stack_family = next((name for name in stored if name.startswith("stacks/")), stack_family)
         family = next((name for name in stored if name.startswith("features/")), family)
-        segments = _sound_segments(workspace, engine, family)
-        unusable = {key: reason for segment in segments for key, reason in segment.skipped.items()}
-        with_stacks = locate(_sound_segments(workspace, engine, stack_family)) if stack_family else {}
-        return cls(workspace, engine, views, stacks, family, stack_family, locate(segments), with_stacks, unusable)
+        inventory = cls(workspace, engine, catalog, views, stacks, family, stack_family)
+        for segment in sound_segments(workspace.family(family), engine):
+            inventory.add(Written(segment, None, segment.skipped))
+        for segment in sound_segments(workspace.family(stack_family), engine) if stack_family else []:
+            inventory.add(Written(None, segment, {}))
+        return inventory
 
-    def batches_for(self, faces: list[Face]) -> list[Batch]:
+    def batches(self) -> list[Batch]:
         """Each missing image once. Refuses work that the disk cannot hold."""
         features, stacks = [name and self.workspace.family(name) for name in (self.family, self.stack_family)]
-        lacking: dict[_Lack, list[Face]] = defaultdict(list)
-        for key, face in {face.key: face for face in faces}.items():
-            lack = _Lack(None if key in self.with_features else features, None if key in self.with_stacks else stacks)
-            if any(lack) and key not in self.unusable:
-                lacking[lack].append(face)
-        self._check_disk(lacking)
+        wanted = self._index.distinct & self._usable()
+        no_features, no_stacks = wanted & self._features.missing, wanted & self._stacks.missing & bool(stacks)
+        self._check_disk(int(no_features.sum()), int(no_stacks.sum()))
+        lacking = [
+            (no_features & no_stacks, features, stacks),
+            (no_features & ~no_stacks, features, None),
+            (~no_features & no_stacks, None, stacks),
+        ]
         batches = []
-        for lack, group in lacking.items():
-            step = self._batch_size(len(group))
-            batches += [Batch(group[start : start + step], *lack) for start in range(0, len(group), step)]
+        for group, *folders in lacking:
+            positions = np.flatnonzero(group)
+            step = self._batch_size(len(positions)) if len(positions) else 1
+            for start in range(0, len(positions), step):
+                batches.append(Batch(self.catalog.faces, positions[start : start + step], *folders))
         return batches
 
-    def add(self, written: Written) -> list[str]:
-        """Take in what a batch wrote. Returns the keys that it extracted."""
+    def add(self, written: Written) -> None:
+        """Take in what a batch wrote."""
         self.unusable |= written.skipped
-        self.with_features |= locate(filter(None, [written.features]))
-        self.with_stacks |= locate(filter(None, [written.stacks]))
-        return segment.keys if (segment := written.features or written.stacks) else []
+        if written.features:
+            self._features.add(written.features)
+        if written.stacks:
+            self._stacks.add(written.stacks)
 
-    def dataset(self, catalog: Catalog) -> Dataset:
-        places = [self.with_features[face.key] for face in catalog.faces]
-        stores = dict.fromkeys(self.with_stacks[face.key][0].store for face in catalog.faces if self.stack_family)
-        return Dataset(catalog, self.views, self.family, places, self.engine, self.stack_family, list(stores))
+    def dataset(self, new: Collection[str]) -> Dataset:
+        """The catalog's usable images, once no batch is left. The segments with the `new` URLs count as extracted."""
+        faces, usable = self.catalog.faces, self._usable()
+        dropped = [Skipped(face.entry.path, self.unusable[face.key]) for face in faces.where(~usable)]
+        catalog = replace(self.catalog, faces=faces.where(usable), skipped=self.catalog.skipped + dropped)
+        places, stores = self._features.places(usable), []
+        extracted = places.segments.where(lambda url: url in new)
+        if self.stack_family:
+            stacks = self._stacks.places(usable).segments
+            extracted |= stacks.where(lambda url: url in new)
+            stores = list(map(store_of, stacks.values))
+        count = int((extracted & self._index.distinct[usable]).sum())
+        return Dataset(catalog, self.views, self.family, places, self.engine, self.stack_family, stores, count)
 
-    def _check_disk(self, lacking: dict[_Lack, list[Face]]) -> None:
-        workspace, stack = self.workspace, stack_bytes(self.views.main, self.stacks)
-        row = bytes_for_features(self.views)
-        for_features = row * sum(len(faces) for lack, faces in lacking.items() if lack.features)
-        for_stacks = stack * sum(len(faces) for lack, faces in lacking.items() if lack.stacks)
+    def _usable(self) -> np.ndarray:
+        usable, positions = np.ones(len(self._index), bool), self._index.find(list(self.unusable))
+        usable[positions[positions != ABSENT]] = False
+        return usable[self._index.last]
+
+    def _check_disk(self, without_features: int, without_stacks: int) -> None:
+        workspace = self.workspace
+        for_features = without_features * bytes_for_features(self.views)
+        for_stacks = without_stacks * stack_bytes(self.views.main, self.stacks)
         if (needed := for_features + for_stacks) > (free := workspace.files.free_bytes(workspace.url)):
             smaller = f"--stacks none ({decimal(for_features)}), --stacks float16, " if for_stacks else ""
             raise InputError(
@@ -138,11 +170,3 @@ def stack_bytes(features: Features, stacks: Stacks) -> int:
     if not isinstance(features, Gabor):
         return 0
     return len(features.bank) * math.prod(features.size) * {"float32": 4, "float16": 2, "none": 0}[stacks]
-
-
-def _sound_segments(workspace: Workspace, engine: Engine, name: str) -> list[Segment]:
-    """A family's segments. Those whose files were touched since they were written are verified first."""
-    family = Family.scan(workspace.family(name))
-    verdicts = zip(family.touched, engine.map(mend, family.touched), strict=True)
-    damaged = {segment.url for segment, sound in verdicts if not sound}
-    return [segment for segment in family.segments if segment.url not in damaged]

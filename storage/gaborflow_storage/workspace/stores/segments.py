@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 
 from gaborflow.errors import DamageError, GaborflowError
-from gaborflow.numerics.engine import ALL
+from gaborflow.numerics.engine import ALL, Engine, spans
 from gaborflow_storage.files import Stat, files_at
 from gaborflow_storage.keys import digest
 from gaborflow_storage.workspace.documents import read_json, write_json
 from gaborflow_storage.workspace.layout import Workspace
+
+RECORDS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,11 @@ class Segment:
 
     @property
     def store(self) -> str:
-        return f"{self.url}.zarr"
+        return store_of(self.url)
 
     @property
     def block(self) -> "Stored":
-        from gaborflow_storage.workspace.stores.schema import variable_of
-
-        return Stored(f"{self.store}/{variable_of(self.url.rpartition('/')[0]).name}")
+        return block_of(self.url)
 
     def commit(self) -> "Segment":
         """Write the record, once the store is whole."""
@@ -140,6 +140,16 @@ class Stored:
             raise DamageError(f"{self.url} is damaged ({error})") from None
 
 
+def store_of(segment: str) -> str:
+    return f"{segment}.zarr"
+
+
+def block_of(segment: str) -> Stored:
+    from gaborflow_storage.workspace.stores.schema import variable_of
+
+    return Stored(f"{store_of(segment)}/{variable_of(segment.rpartition('/')[0]).name}")
+
+
 def _stamps(store: str, found: Iterable[Stat]) -> dict[str, str]:
     return {file.url[len(store) + 1 :]: file.stamp for file in found}
 
@@ -149,22 +159,16 @@ class Family:
     """The segments made with one choice of settings, as found by one listing."""
 
     segments: list[Segment]
-    touched: list[Segment]  # those among them whose files changed since their record
     orphans: list[str]  # stores with no record, and unreadable records
     sizes: dict[str, int]  # the bytes under each segment's url
 
     @classmethod
     def scan(cls, url: str) -> "Family":
-        files = files_at(url)
-        found: dict[str, list[Stat]] = {}
-        for file in files.walk(url):
-            found.setdefault(f"{url}/{file.url[len(url) + 1 :].partition('/')[0]}", []).append(file)
-        records = sorted(name for name in found if name.endswith(".json"))
-        segments = [each for each in files.each(_read_record, records) if each]
-        touched = [each for each in segments if _stamps(each.store, found.get(each.store, [])) != each.stamps]
+        found = _files_by_name(url)
+        segments = [segment for piece in _read_records(url, found) for segment in piece]
         sizes = {each.url: sum(file.size for file in found.get(each.store, [])) for each in segments}
         owned = {name for each in segments for name in (each.store, f"{each.url}.json")}
-        return cls(segments, touched, [name for name in found if name not in owned], sizes)
+        return cls(segments, [name for name in found if name not in owned], sizes)
 
 
 def families(workspace: Workspace) -> dict[str, Family]:
@@ -173,17 +177,35 @@ def families(workspace: Workspace) -> dict[str, Family]:
     return {url.removeprefix(workspace.family("")): Family.scan(url) for url in urls}
 
 
+def sound_segments(family: str, engine: Engine) -> Iterator[Segment]:
+    """A family's segments, with few in memory at once. Those whose files changed since their record are verified."""
+    found = _files_by_name(family)
+    for segments in _read_records(family, found):
+        touched = [each for each in segments if _stamps(each.store, found.get(each.store, [])) != each.stamps]
+        damaged = {each.url for each, sound in zip(touched, engine.map(mend, touched), strict=True) if not sound}
+        yield from (each for each in segments if each.url not in damaged)
+
+
+def _files_by_name(family: str) -> dict[str, list[Stat]]:
+    """The files of each store and record in a family's folder."""
+    found: dict[str, list[Stat]] = {}
+    for file in files_at(family).walk(family):
+        found.setdefault(f"{family}/{file.url[len(family) + 1 :].partition('/')[0]}", []).append(file)
+    return found
+
+
+def _read_records(family: str, names: Iterable[str]) -> Iterator[list[Segment]]:
+    records = sorted(name for name in names if name.endswith(".json"))
+    for span in spans(len(records), RECORDS_AT_ONCE):
+        yield [each for each in files_at(family).each(_read_record, records[span]) if each]
+
+
 def _read_record(url: str) -> Segment | None:
     try:
         record = read_json(url)
     except DamageError:
         return None
     return record and Segment(url.removesuffix(".json"), **record)
-
-
-def locate(segments: Iterable[Segment]) -> dict[str, tuple[Segment, int]]:
-    """Each key's segment and row."""
-    return {key: (segment, row) for segment in segments for row, key in enumerate(segment.keys)}
 
 
 def mend(segment: Segment) -> bool:

@@ -10,7 +10,8 @@ from gaborflow_storage.workspace.catalogs import load_catalog
 from gaborflow_storage.workspace.layout import DEFAULT_WORKSPACE, Workspace
 from gaborflow_storage.workspace.runs import LastExtraction
 from gaborflow_storage.workspace.stores import schema
-from gaborflow_storage.workspace.stores.segments import Family, Stored, locate
+from gaborflow_storage.workspace.stores.places import locate
+from gaborflow_storage.workspace.stores.segments import Family, Stored, block_of
 
 
 def open_stacks(workspace: str = DEFAULT_WORKSPACE) -> xarray.DataArray:
@@ -38,17 +39,17 @@ def open_features(workspace: str = DEFAULT_WORKSPACE) -> xarray.DataArray:
 
 def _open(workspace: Workspace, catalog: str, family: str, variable: schema.Variable) -> xarray.DataArray:
     faces = load_catalog(workspace, catalog).faces
-    places = locate(Family.scan(workspace.family(family)).segments)
-    if lost := [face.entry.path for face in faces if face.key not in places]:
+    places = locate(faces.keys, Family.scan(workspace.family(family)).segments)
+    if lost := [entry.path for entry in faces.where(places.missing).entries]:
         what = family.partition("/")[0]
         raise DamageError(f"the {what} of {len(lost)} images are gone, first {lost[0]}: run train or extract again")
-    rows = _Samples([(places[face.key][0].block, places[face.key][1]) for face in faces])
+    rows = _Samples(list(zip(places.segments.map(block_of), places.rows.tolist(), strict=True)))
     chunks = normalize_chunks((4 * schema.chunk_rows(rows.shape[1:]), *rows.shape[1:]), rows.shape)
     data = dask.array.from_array(rows, chunks, name=False, fancy=False, meta=np.empty((0,) * rows.ndim, rows.dtype))
     samples = {
-        "path": [face.entry.path for face in faces],
-        "label": [face.entry.label for face in faces],
-        "key": [face.key for face in faces],
+        "path": [entry.path for entry in faces.entries],
+        "label": list(faces.entries.labels),
+        "key": faces.keys.astype(str).tolist(),
     }
     coordinates = {name: ("sample", np.array(values, object)) for name, values in samples.items()}
     return xarray.DataArray(data, coordinates, variable.dimensions, variable.name)
