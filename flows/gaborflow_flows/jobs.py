@@ -3,9 +3,9 @@
 import posixpath
 import shlex
 from itertools import product
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gaborflow.errors import InputError
 from gaborflow.evaluation.protocols import Protocol
@@ -28,6 +28,13 @@ class Job(Settings):
     workspace: Annotated[str, AfterValidator(absolute)] = DEFAULT_WORKSPACE
     scheduler: str | None = None  # a Dask scheduler's address; without one a local cluster starts
     workers: int | None = Field(default=None, ge=1, le=100_000)  # local processes, or the fewest to wait for
+    dashboard: int | None = Field(default=None, ge=0, le=65535)  # the loopback port of a local cluster's dashboard
+
+    @model_validator(mode="after")
+    def _owns_the_dashboard(self) -> Self:
+        if self.scheduler and self.dashboard is not None:
+            raise ValueError("--dashboard has no effect with --scheduler: that scheduler serves its own")
+        return self
 
 
 class DataJob(Job):

@@ -18,7 +18,7 @@ Background = Annotated[
 ]
 
 
-@o.taking(read=o.reader, place=o.placement)
+@o.taking(read=o.reader, place=o.watched_placement)
 def review(
     read: o.Reader,
     place: o.Placement,
@@ -40,7 +40,7 @@ def review(
     (output.show_json if as_json else _show_review)(result)
 
 
-@o.taking(read=o.reader, place=o.placement)
+@o.taking(read=o.reader, place=o.watched_placement)
 def group(
     read: o.Reader,
     place: o.Placement,

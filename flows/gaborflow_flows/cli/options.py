@@ -17,6 +17,12 @@ Images = Annotated[list[str], Argument(metavar="IMAGE|DATA...", help="Images, or
 Workspace = Annotated[
     str, Option(metavar="DIR|URL", envvar="GABORFLOW_WORKSPACE", help="Where the cache and the models are kept.")
 ]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler to use, in place of a local cluster.")
+]
+Workers = Annotated[
+    int | None, Option(min=1, help="Local worker processes, or the fewest of the scheduler's to wait for.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 NoPrefect = Annotated[bool, Option("--no-prefect", help="Run the same stages without Prefect.")]
 Recipe = Annotated[str, Option(metavar="NAME|FILE.toml", help="See gaborflow recipes.")]
@@ -76,15 +82,20 @@ def reader(
 
 
 def placement(
-    workspace: Workspace = DEFAULT_WORKSPACE,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="A Dask scheduler to use, in place of a local cluster.")
-    ] = None,
-    workers: Annotated[
-        int | None, Option(min=1, help="Local worker processes, or the fewest of the scheduler's to wait for.")
-    ] = None,
+    workspace: Workspace = DEFAULT_WORKSPACE, scheduler: Scheduler = None, workers: Workers = None
 ) -> Placement:
     return {"workspace": workspace, "scheduler": scheduler, "workers": workers}
+
+
+def watched_placement(
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    dashboard: Annotated[
+        int | None, Option(metavar="PORT", help="Serve the local cluster's Dask dashboard on this loopback port.")
+    ] = None,
+) -> Placement:
+    return placement(workspace, scheduler, workers) | {"dashboard": dashboard}
 
 
 def without_prefect(

@@ -71,7 +71,7 @@ def _train_job(
     return TrainJob.parse({"data": source, **others, **settings})
 
 
-@o.taking(read=o.reader, place=o.placement)
+@o.taking(read=o.reader, place=o.watched_placement)
 def train(
     read: o.Reader,
     place: o.Placement,
@@ -110,7 +110,7 @@ def train(
             raise
 
 
-@o.taking(read=o.reader, place=o.placement)
+@o.taking(read=o.reader, place=o.watched_placement)
 def extract(
     read: o.Reader,
     place: o.Placement,
@@ -150,7 +150,7 @@ def extract(
         )
 
 
-@o.taking(read=o.reader, place=o.placement)
+@o.taking(read=o.reader, place=o.watched_placement)
 def schedule(
     read: o.Reader,
     place: o.Placement,

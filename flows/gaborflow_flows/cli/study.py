@@ -28,7 +28,7 @@ Figures = Annotated[str | None, Option(metavar="DIR", help="Write each figure in
 Sheet = Annotated[Path | None, Option(metavar="FILE.png", help="Draw the faces as the bank will see them.")]
 
 
-@o.taking(read=o.reader, place=o.placement)
+@o.taking(read=o.reader, place=o.watched_placement)
 def evaluate(
     read: o.Reader,
     place: o.Placement,

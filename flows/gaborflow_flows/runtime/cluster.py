@@ -41,7 +41,7 @@ _dask_settings = threading.Lock()  # they belong to the whole process, so runs t
 class Cluster(Engine):
     """Starts or connects on first use, so that a run with little to compute never loads Dask.
 
-    A local cluster serves Dask's dashboard on the loopback port `dashboard`, or else on GABORFLOW_DASHBOARD's.
+    A local cluster serves Dask's dashboard on the loopback port `dashboard`, if one is given.
     """
 
     def __init__(
@@ -52,9 +52,9 @@ class Cluster(Engine):
         dashboard: int | None = None,
     ) -> None:
         self.scheduler, self.workers, self.images = scheduler, workers, 0
-        self.dashboard = _setting("GABORFLOW_DASHBOARD", 65535) if dashboard is None else dashboard
+        self.dashboard = dashboard
         self.progress: Callable[[int, int], None] = lambda done, total: None
-        self._patience = _setting("GABORFLOW_PATIENCE", 10**9) or PATIENCE
+        self._patience = _patience()
         self._stack = ExitStack()
         if keep:
             self.keep = keep
@@ -220,12 +220,11 @@ class Cluster(Engine):
             self._check_patience(last_worker, "no worker")
 
 
-def _setting(name: str, most: int) -> int | None:
-    if not (text := os.environ.get(name)):
-        return None
-    if not text.isdecimal() or int(text) > most:
-        raise InputError(f"{name} must be a whole number up to {most:,}, not {text!r}")
-    return int(text)
+def _patience() -> int:
+    text = os.environ.get("GABORFLOW_PATIENCE") or "0"
+    if not text.isdecimal():
+        raise InputError(f"GABORFLOW_PATIENCE must be a whole number of seconds, not {text!r}")
+    return int(text) or PATIENCE
 
 
 def _unseen(urls: list[str]) -> str:

@@ -103,7 +103,8 @@ def running(
     workspace = Workspace.open(job.workspace, create)
     scratch = workspace / f"scratch/{uuid.uuid4().hex}"
     with locked(workspace, f"gaborflow {command}") as confirm:
-        run = Run(workspace, Cluster(job.scheduler, job.workers, partial(keep_in, scratch)), confirm, runner)
+        cluster = Cluster(job.scheduler, job.workers, partial(keep_in, scratch), job.dashboard)
+        run = Run(workspace, cluster, confirm, runner)
         if abandoned := Started.read(workspace):  # the lock is ours, so that run is gone
             end_run(workspace, LastRun(abandoned.time, UNFINISHED, failed=True))
         try:

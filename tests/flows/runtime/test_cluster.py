@@ -21,8 +21,10 @@ from distributed import LocalCluster, Security
 from distributed.comm import connect
 
 from gaborflow import GaborflowError, InputError, Model
+from gaborflow_flows.jobs import Job
 from gaborflow_flows.runtime import workers
 from gaborflow_flows.runtime.cluster import Cluster
+from gaborflow_flows.runtime.run import running
 from gaborflow_storage.workspace.cache import keep_in
 from gaborflow_storage.workspace.stores.segments import Family
 
@@ -138,12 +140,13 @@ def test_a_local_cluster_listens_on_loopback_and_admits_only_its_own_keys():
         assert {httpx.get(f"http://127.0.0.1:{port}/metrics").status_code for port in pages} == {404}
 
 
-def test_the_dashboard_opens_on_loopback_when_it_is_asked_for(monkeypatch):
-    monkeypatch.setenv("GABORFLOW_DASHBOARD", "eighty")
-    with pytest.raises(InputError, match="GABORFLOW_DASHBOARD must be a whole number"):
-        Cluster(None, 1)
-    monkeypatch.setenv("GABORFLOW_DASHBOARD", str(port := free_port()))
-    with Cluster(None, 1) as cluster:
+def test_the_dashboard_opens_on_loopback_when_it_is_asked_for(tmp_path):
+    with pytest.raises(InputError, match="that scheduler serves its own"):
+        Job.parse({"scheduler": "tcp://127.0.0.1:1", "dashboard": 8787})
+    with running(
+        Job(workspace=str(tmp_path / "workspace"), workers=1, dashboard=(port := free_port())), "train"
+    ) as run:
+        cluster = run.cluster
         assert list(cluster.map(abs, [-1, -2])) == [1, 2]
         assert ("127.0.0.1", port) in listening()
         assert "Bokeh" in httpx.get(f"http://127.0.0.1:{port}/status", timeout=60).text
