@@ -96,7 +96,7 @@ def both_odd(first: float, second: float) -> bool:
 def leeway(first: np.ndarray, second: np.ndarray) -> float:
     """The share of a pair's threshold that is left once two pictures depart in the same way, even slightly."""
     shared = float(np.sqrt(np.maximum(first, 0) * np.maximum(second, 0)).max())
-    return min(1, 1 + SLIGHT - shared)
+    return min(1, (ODD - shared) / (ODD - SLIGHT))
 
 
 def attracts(image: float, probe: float) -> bool:
