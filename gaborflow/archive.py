@@ -1,6 +1,7 @@
 """One file of JSON and arrays, checksummed and memory-mapped, whose loading runs no code.
 
-It is an uncompressed .npz with a meta.json member, so `numpy.load` opens it too.
+It is an uncompressed .npz with a meta.json member, so `numpy.load` opens it too. A very large matrix can also
+have a checksum for each row, under `SUMS`. It is then checked as its rows are used, and opening the file skips it.
 """
 
 import io
@@ -11,7 +12,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from os import PathLike
 from typing import Any, TypeVar
 
@@ -20,12 +21,14 @@ from numpy.lib import format as npy
 
 from gaborflow.errors import DamageError, InputError
 from gaborflow.maps import MAPS, Chain
-from gaborflow.rows import Rows
+from gaborflow.numerics.engine import ALL
+from gaborflow.rows import Part, Rows
 
 T = TypeVar("T")
 Arrays = Mapping[str, np.ndarray]
 
 ALIGNMENT = 64
+SUMS = "sums/"
 _MAP_NAMES = {kind: name for name, kind in MAPS.items()}
 
 
@@ -52,20 +55,49 @@ def read_archive(path: str | PathLike[str], name: str | None = None) -> tuple[di
             archive = zipfile.ZipFile(file)
             meta = json.loads(archive.read("meta.json"))
             memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-            return meta, {key: _mapped(memory, archive.getinfo(f"{key}.npy")) for key in meta.pop("arrays")}
+            keys = meta.pop("arrays")
+            return meta, {key: _mapped(memory, archive.getinfo(f"{key}.npy"), SUMS + key not in keys) for key in keys}
         except Exception as error:  # a flipped bit can surface in zipfile, struct, json or NumPy
             raise DamageError(f"{name or path} is damaged, or is not a gaborflow file ({error})") from None
 
 
-def _mapped(memory: memoryview, info: zipfile.ZipInfo) -> np.ndarray:
+def _mapped(memory: memoryview, info: zipfile.ZipInfo, check: bool) -> np.ndarray:
     start = info.header_offset + 30 + sum(struct.unpack_from("<HH", memory, info.header_offset + 26))
     member = memory[start : start + info.file_size]
-    if zlib.crc32(member) != info.CRC:
+    if check and zlib.crc32(member) != info.CRC:
         raise ValueError(f"{info.filename} fails its checksum")
     header = io.BytesIO(member[:4096])
     npy.read_magic(header)
     shape, _, dtype = npy.read_array_header_1_0(header)
     return np.frombuffer(member, dtype, math.prod(shape), header.tell()).reshape(shape)  # refuses objects
+
+
+def row_sums(rows: np.ndarray) -> np.ndarray:
+    """A checksum for each row: the sum of its 32-bit words, which costs no more than reading them."""
+    return np.ascontiguousarray(rows).view(np.uint32).sum(axis=1, dtype=np.uint64)
+
+
+@dataclass(frozen=True)
+class _CheckedOnUse:
+    array: np.ndarray
+    sums: np.ndarray
+    file: str
+
+    def load(self, index: slice | np.ndarray = ALL) -> np.ndarray:
+        rows = self.array[index]
+        if not np.array_equal(row_sums(rows), self.sums[index]) or np.isnan(rows.min(initial=0)):
+            raise DamageError(f"{self.file} is damaged (a row of its gallery fails its checksum)")
+        return rows
+
+
+def stored_rows(key: str, arrays: Arrays, file: str) -> Rows:
+    """A matrix of an archive, which errors call `file`."""
+    rows = Rows.of(array := arrays[key])
+    if (sums := arrays.get(SUMS + key)) is None:
+        return rows
+    if sums.shape != (len(rows),):
+        raise ValueError(f"{key} has another number of rows than of checksums")
+    return replace(rows, parts=(Part(_CheckedOnUse(array, sums, file), range(len(rows))),))
 
 
 def pack(prefix: str, value: Any) -> dict[str, np.ndarray]:
@@ -84,13 +116,11 @@ def pack(prefix: str, value: Any) -> dict[str, np.ndarray]:
 
 
 def unpack(prefix: str, kind: type[T], arrays: Arrays) -> T:
-    """What `pack` stored. A field's annotation says whether it is rows or another dataclass."""
+    """What `pack` stored. A field's annotation says whether it is another dataclass."""
     values: dict[str, Any] = {}
     for field in fields(kind):  # type: ignore[arg-type]
         name = f"{prefix}/{field.name}"
-        if field.type is Rows:
-            values[field.name] = Rows.of(arrays[name])
-        elif name in arrays:
+        if name in arrays:
             values[field.name] = arrays[name]
         elif is_dataclass(field.type) and field.type not in _MAP_NAMES:
             values[field.name] = unpack(name, field.type, arrays)  # type: ignore[arg-type]

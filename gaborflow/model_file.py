@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from gaborflow.archive import (
+    SUMS,
     Arrays,
     pack,
     pack_chain,
     read_archive,
+    row_sums,
+    stored_rows,
     unpack,
     unpack_chain,
     unpack_optional,
@@ -56,11 +59,23 @@ def save(model: Model, file: str | PathLike[str]) -> None:
     arrays = pack_chain(model.embedding) | (finder.arrays if finder else {})
     for name, part in parts.items():
         arrays |= pack(name, part)
+    for name, rows in _long_matrices(gallery).items():
+        arrays[SUMS + name] = np.concatenate(list(rows.map(row_sums)))
     write_archive(file, meta, arrays)
 
 
-def load(file: str | PathLike[str], name: str) -> Model:
-    """A model whose outside feature kinds are not allowed is opened too. It cannot take in pictures."""
+def _long_matrices(gallery: Gallery) -> dict[str, Rows]:
+    """Those of which a search reads only a few rows, since it has an index."""
+    if not gallery.index:
+        return {}
+    return {"gallery": gallery.rows} | ({"centres/rows": gallery.centres.rows} if gallery.centres else {})
+
+
+def load(file: str | PathLike[str], name: str, whole: bool = False) -> Model:
+    """A model whose outside feature kinds are not allowed is opened too. It cannot take in pictures.
+
+    A large gallery's rows are checked as they are used, or with `whole` all of them now.
+    """
     if not path.isfile(file):
         hint = ": for a workspace's model, use gaborflow_storage.open_model" if path.isdir(file) else ""
         raise NoModelError(f"there is no model file at {name}{hint}")
@@ -74,9 +89,12 @@ def load(file: str | PathLike[str], name: str) -> Model:
             meta, arrays = _from_format_1(meta, arrays)
         # A checksum shows only that the file is as it was written, and the compiled code trusts types and sizes.
         _check_arrays(arrays)
-        model = _model(meta, arrays)
+        model = _model(meta, arrays, name)
         _check_gallery(model.gallery)
         _check_parts_agree(model)
+        for rows in _long_matrices(model.gallery).values() if whole else ():
+            for chunk in rows.chunks():
+                chunk.load()
         return model
     except (InputError, DamageError, MemoryError):
         raise
@@ -84,16 +102,19 @@ def load(file: str | PathLike[str], name: str) -> Model:
         raise DamageError(f"{name} is not a whole gaborflow model ({type(error).__name__}: {error})") from None
 
 
-def _model(meta: dict[str, Any], arrays: Arrays) -> Model:
+def _model(meta: dict[str, Any], arrays: Arrays, name: str) -> Model:
+    centres = None
+    if "centres/rows" in arrays:
+        centres = Centres(stored_rows("centres/rows", arrays, name), arrays["centres/levels"])
     gallery = Gallery(
-        rows=Rows.of(arrays["gallery"]),
+        rows=stored_rows("gallery", arrays, name),
         labels=tuple(meta["labels"]),
         people=arrays["people"],
         images=unpack("images", Images, arrays),
         fitted=meta["fitted"],
         metric=meta["metric"],
         cohort=unpack_optional("cohort", Cohort, arrays),
-        centres=unpack_optional("centres", Centres, arrays),
+        centres=centres,
         index=unpack_optional("index", Index, arrays),
     )
     return Model(
@@ -113,7 +134,7 @@ def _check_arrays(arrays: Arrays) -> None:
     for name, array in arrays.items():
         if not (array.dtype in DTYPES or array.dtype.kind == "S"):
             raise ValueError(f"{name} holds {array.dtype}")
-        if array.dtype.kind == "f" and np.isnan(array.min(initial=0)):
+        if array.dtype.kind == "f" and SUMS + name not in arrays and np.isnan(array.min(initial=0)):
             raise ValueError(f"{name} holds NaN")
         if name.endswith("/permutation") and not np.array_equal(array[array], np.arange(len(array))):
             raise ValueError(f"{name} is not a mirroring")
@@ -121,7 +142,7 @@ def _check_arrays(arrays: Arrays) -> None:
 
 def _check_gallery(gallery: Gallery) -> None:
     images, count, people, width = gallery.images, len(gallery), len(gallery.labels), gallery.rows.width
-    _expect("the gallery", gallery.rows.load(), "f", count, width)
+    _expect("the gallery", gallery.rows.take(np.arange(1)), "f", 1, width)
     _expect("the gallery's people", gallery.people, "i", count)
     _expect("the images' keys", images.keys, "S", count)
     _expect("the images' names", images.names, "S", count)
@@ -139,8 +160,8 @@ def _check_gallery(gallery: Gallery) -> None:
         _expect("the cohort", cohort.members, "f", len(cohort.people), width)
         _expect("the cohort's people", cohort.people, "i", len(cohort.members))
     if centres := gallery.centres:
-        _expect("the people's centres", centres.rows.load(), "f", people, width)
-        _expect("the people's levels", centres.levels, "f", people)
+        _expect("the people's centres", centres.rows.take(np.array([people - 1])), "f", 1, width)
+        _expect("the people's levels", centres.levels, "f", len(centres.rows))
         if not (centres.levels > 0).all():
             raise ValueError("a person's level is not positive")
 

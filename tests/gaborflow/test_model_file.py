@@ -9,10 +9,12 @@ import pytest
 import gaborflow
 from gaborflow import GaborflowError, Model, load_recipe
 from gaborflow.archive import read_archive, write_archive
+from gaborflow.errors import DamageError
 from gaborflow.faces.alignment import VIEW, template_of
 from gaborflow.faces.cascade import Cascade
 from gaborflow.faces.finder import FaceFinder
 from gaborflow.faces.framing import frame
+from gaborflow.model_file import load
 
 from drawn import face
 
@@ -95,3 +97,21 @@ def test_a_changed_field_gives_a_working_model_or_an_explained_error(recipe, tmp
             raise AssertionError(f"with {where} made {what!r}") from error
         file.unlink()
     assert TRIES / 4 < refused < TRIES
+
+
+def test_a_large_gallery_is_checked_as_its_rows_are_used(tmp_path, monkeypatch):
+    monkeypatch.setattr("gaborflow.search.gallery.INDEX_ROWS", 10)
+    monkeypatch.setattr("gaborflow.search.index.Index.usual_count", 8)
+    monkeypatch.setattr("gaborflow.search.gallery.SHORTLIST", 1)
+    people = np.repeat(range(12), 4)
+    model = gaborflow.fit([face(person, n % 4) for n, person in enumerate(people)], people)
+    model.save(file := tmp_path / "large.model")
+    content = bytearray(file.read_bytes())
+    content[content.rindex(model.gallery.rows.load()[-1].tobytes()) + 9] ^= 1
+    file.write_bytes(content)
+
+    opened = Model.load(file)
+    assert opened.identify(face(0, 5), top=1)[0].label == "0"
+    for reading_it in (lambda: opened.identify(face(11, 3), top=1), lambda: load(file, "large.model", whole=True)):
+        with pytest.raises(DamageError, match=r"large\.model is damaged"):
+            reading_it()

@@ -59,7 +59,7 @@ def choose_detector(run: Run, setting: str, source_url: str, catalogs: Sequence[
         return None
     if current and current.detector not in ("", "none") and setting in ("auto", current.detector):
         with suppress(DamageError):
-            if finder := registry.load(current).finder:
+            if finder := registry.load(current, whole=False).finder:
                 return finder.detector
     return detector_named(setting)
 

@@ -117,10 +117,13 @@ class Registry:
             model.save(path)
         return record
 
-    def load(self, record: Record) -> "Model":
-        """This imports no outside class that is not allowed, so checks and rollbacks need no permission."""
+    def load(self, record: Record, whole: bool = True) -> "Model":
+        """This imports no outside class that is not allowed, so checks and rollbacks need no permission.
+
+        Unless `whole`, damage in a large gallery shows only when a search meets it.
+        """
         try:
-            return _read_model(self.workspace.model(record.name))
+            return _read_model(self.workspace.model(record.name), whole)
         except (FileNotFoundError, NoModelError):
             raise DamageError(f"{self.workspace.model(record.name)} is missing: train again, or roll back") from None
 
@@ -154,15 +157,15 @@ def open_model(workspace: str | PathLike[str] = DEFAULT_WORKSPACE, *, allow: str
     outside.allow(allow)
     url = absolute(fspath(workspace))
     if files_at(url).exists(url) and not files_at(url).is_folder(url):
-        return _read_model(url).ready()
+        return _read_model(url, whole=False).ready()
     return current_model(Workspace.open(fspath(workspace)))[1]
 
 
-def _read_model(url: str) -> "Model":
+def _read_model(url: str, whole: bool) -> "Model":
     from gaborflow.model_file import load
 
     with files_at(url).fetched(url) as path:
-        return load(path, url)
+        return load(path, url, whole)
 
 
 def current_model(workspace: Workspace) -> tuple[str, "Model"]:
@@ -171,7 +174,9 @@ def current_model(workspace: Workspace) -> tuple[str, "Model"]:
         registry = Registry.read(workspace)
         record = registry.require_current()
         try:
-            return workspace.model(record.name), _without_forgotten(workspace, registry.load(record)).ready()
+            return workspace.model(record.name), _without_forgotten(
+                workspace, registry.load(record, whole=False)
+            ).ready()
         except DamageError:
             if Registry.read(workspace).require_current().name == record.name:  # else it was just replaced and erased
                 raise
