@@ -2,6 +2,7 @@
 
 Of the synthetic people, 1 to 12 are in the source. 12 is forgotten, 13 is enrolled and fitted, 15 joins the source and
 is rolled back, and 14 is enrolled last. The answers are those of that commit's `identify` and `verify`.
+faces.zip is the source as it was last, byte for byte: another release of Pillow writes the same pixels differently.
 """
 
 import json

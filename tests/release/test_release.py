@@ -55,7 +55,8 @@ def test_a_workspace_trains_on_and_its_rollback_still_holds(cli, workspace, tmp_
     assert cli("check")["ok"]
     cli("gc", "--keep", 1)
     assert json.loads((workspace / "gaborflow-workspace.json").read_text()) == {"format": 2}
-    train = ("train", draw_people(tmp_path / "faces", [*range(1, 13), 15], range(3)), "--recipe", RECIPES[kind])
+    shutil.unpack_archive(HERE / "faces.zip", tmp_path / "faces")
+    train = ("train", tmp_path / "faces", "--recipe", RECIPES[kind])
     assert "rolled back" in cli.error(*train, *OPTIONS, status=1)
     shutil.rmtree(tmp_path / "faces/p15")
     draw_people(tmp_path / "faces", [16], range(3))
