@@ -2,6 +2,8 @@
 
 import csv
 from functools import partial
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from gaborflow.faces import alignment
 from gaborflow.faces.alignment import template_of
 from gaborflow.faces.cascade import Cascade
 from gaborflow.faces.choosing import own_faces
@@ -78,6 +81,17 @@ def test_alignment_follows_a_turned_and_scaled_picture(finder, portraits):
         expected = (before.middle - (125 + 125j)) * turn + (187.5 + 187.5j)
         errors.append((abs(after.middle - expected) / abs(after.span), abs(after.span / before.span / turn - 1)))
     assert (np.median(errors, axis=0) < 0.06).all()  # left as the detector gives it, the turn alone would be 0.21
+
+
+def test_a_box_on_a_plain_face_that_is_already_found_is_not_aligned(finder, portraits):
+    picture = OpenPicture(portraits[60])
+    (face,) = finder.find(picture)
+    boxes = [face._replace(middle=face.middle + 9, confidence=0.5), face._replace(confidence=1)]
+    twice = FaceFinder(SimpleNamespace(detect=lambda _: boxes, least_likeness=0.3), finder.template)
+    with patch.object(alignment, "features_at", wraps=alignment.features_at) as cropping:
+        (found,) = twice.find(picture)
+    assert [call.args[1] for call in cropping.call_args_list] == [[boxes[1]]]  # once, since it starts aligned
+    assert abs(found.middle - face.middle) < 0.03 * abs(face.span)
 
 
 def test_the_face_like_the_other_photographs_is_chosen_over_a_larger_bystander(finder, data, portraits):
