@@ -13,7 +13,7 @@ import numpy as np
 
 from gaborflow.faces.decoding import OpenPicture
 from gaborflow.faces.detection import Detection
-from gaborflow.faces.resampling import LINEAR, box, resized, warped, with_margins
+from gaborflow.faces.resampling import LINEAR, reduced, warped, with_margins
 from gaborflow.features.kinds import Robust
 from gaborflow.features.registration import Registration
 
@@ -25,6 +25,7 @@ VIEW = Robust(
 ROUNDS = 4  # in which a set is aligned to its own mean
 FOCUS, FOCUS_SD = 0.45j, 1.0  # the flow counts most about the nose: in eye spans from between the eyes
 PATCH_SPANS = 3.5  # the reach of a patch from between the eyes, which leaves the crop room to move
+PATCH_DETAIL = 1.5 * VIEW.eye_span * VIEW.size[1]  # the pixels to an eye span that are worth keeping
 
 
 @dataclass(frozen=True)
@@ -42,22 +43,20 @@ class Patch:
         step = face.span * self.scale / (VIEW.eye_span * width)
         origin = (face.middle - self.corner) * self.scale - step * complex(width / 2, VIEW.eye_level * height)
         zoom = max(1, math.ceil(abs(step)))
-        return resized(
-            warped(self.values, origin, step / zoom, zoom * height, zoom * width, LINEAR), height, width, box
-        )
+        return reduced(warped(self.values, origin, step / zoom, zoom * height, zoom * width, LINEAR), zoom)
 
 
 def patches(picture: OpenPicture, faces: Sequence[Detection]) -> list[Patch]:
     if not faces:
         return []
-    pixels_a_span = VIEW.eye_span * VIEW.size[1]
-    grey, scale = picture.grey(shrink=min(abs(face.span) for face in faces) / (1.5 * pixels_a_span))
+    grey, scale = picture.grey(shrink=min(abs(face.span) for face in faces) / PATCH_DETAIL)
     found = []
     for face in faces:
-        middle, reach = face.middle * scale, PATCH_SPANS * abs(face.span) * scale
-        left, top = (max(0, int(value - reach)) for value in (middle.real, middle.imag))
-        around = grey[top : int(middle.imag + reach) + 1, left : int(middle.real + reach) + 1]
-        found.append(Patch(with_margins(around), complex(left, top) / scale, scale, face))
+        middle, span = face.middle * scale, abs(face.span) * scale
+        left, top = (max(0, int(value - PATCH_SPANS * span)) for value in (middle.real, middle.imag))
+        around = grey[top : int(middle.imag + PATCH_SPANS * span) + 1, left : int(middle.real + PATCH_SPANS * span) + 1]
+        factor = max(1, min(int(span / PATCH_DETAIL), *around.shape))
+        found.append(Patch(with_margins(reduced(around, factor)), complex(left, top) / scale, scale / factor, face))
     return found
 
 

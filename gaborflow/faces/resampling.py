@@ -44,7 +44,7 @@ Filter = Callable[[np.ndarray], np.ndarray]
 """A pixel's weight, from its distance in the larger of the two images' pixels. It reaches no further than 2."""
 
 
-def box(distance: np.ndarray) -> np.ndarray:
+def _box(distance: np.ndarray) -> np.ndarray:
     return np.where(distance < 0.5, 1.0, 0.0)
 
 
@@ -60,8 +60,14 @@ def bicubic(distance: np.ndarray) -> np.ndarray:
 
 def resized(image: np.ndarray, height: int, width: int, weight: Filter) -> np.ndarray:
     """An (h, w) image as (height, width) float32."""
-    image = np.require(image, np.float32, ["C", "W"])
+    image = np.ascontiguousarray(image, np.float32)
     return _filtered(image, _taps(len(image), height, weight), _taps(image.shape[1], width, weight))
+
+
+def reduced(image: np.ndarray, factor: int) -> np.ndarray:
+    """The mean of each whole square of `factor` pixels a side."""
+    height, width = (length // factor for length in image.shape)
+    return image if factor == 1 else resized(image[: height * factor, : width * factor], height, width, _box)
 
 
 @lru_cache(maxsize=256)

@@ -11,8 +11,8 @@ from gaborflow.faces.resampling import (
     CUBIC,
     LINEAR,
     bicubic,
-    box,
     fill_outside,
+    reduced,
     resized,
     triangle,
     warped,
@@ -43,10 +43,10 @@ def test_a_resized_image_is_pillows(weight, theirs, before, after):
 
 
 @given(sizes, st.integers(1, 5))
-def test_a_box_gives_the_mean_of_each_block(size, zoom):
-    image = noise((zoom * size[0], zoom * size[1]))
-    expected = image.reshape(size[0], zoom, size[1], zoom).mean(axis=(1, 3))
-    np.testing.assert_allclose(resized(image, *size, box), expected, atol=1e-3)
+def test_reducing_gives_the_mean_of_each_whole_square(size, factor):
+    image = noise((factor * size[0] + factor - 1, factor * size[1]))
+    expected = image[: factor * size[0]].reshape(size[0], factor, size[1], factor).mean(axis=(1, 3))
+    np.testing.assert_allclose(reduced(image, factor), expected, atol=1e-3)
 
 
 @given(sizes, sizes, corners, steps)
