@@ -11,7 +11,6 @@ from PIL import Image
 
 from gaborflow.errors import InputError
 from gaborflow.faces.decoding import BLANK, MAX_PIXELS, OpenPicture, UnusableError
-from gaborflow.faces.resampling import CUBIC, bicubic, fill_outside, resized, warped, with_margins
 
 
 class Eyes(NamedTuple):
@@ -101,6 +100,8 @@ class _Source:
 
     @cached_property
     def _planes(self) -> list[np.ndarray]:
+        from gaborflow.faces.resampling import with_margins  # Numba is slow to import, and listing needs only `Eyes`
+
         return [with_margins(plane) for plane in np.atleast_3d(self.values).transpose(2, 0, 1)]
 
     @cached_property
@@ -110,6 +111,8 @@ class _Source:
 
     def _aligned(self, plane: np.ndarray, framing: Framing, eyes: Eyes) -> np.ndarray:
         """The crop is taken at a whole multiple of the frame's size, so that the resize after it does the filtering."""
+        from gaborflow.faces.resampling import CUBIC, bicubic, fill_outside, resized, warped
+
         zoom = max(1, math.ceil(eyes.distance / (framing.eye_span * framing.width)))
         width, height = zoom * framing.width, zoom * framing.height
         if width * height > MAX_PIXELS:

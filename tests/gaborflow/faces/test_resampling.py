@@ -1,5 +1,8 @@
 """Resizing and warping, against Pillow and SciPy."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -67,3 +70,8 @@ def test_a_cubic_warp_with_its_outside_filled_is_pillows(before, after, corner, 
     to_border = np.abs([at.real, at.imag, at.real - before[1], at.imag - before[0]]).min(axis=0)
     clear = to_border > 1e-9  # on the border itself, rounding decides
     np.testing.assert_allclose(found[clear], np.asarray(expected)[clear], atol=3e-3)
+
+
+def test_listing_pictures_with_their_eyes_does_not_load_the_compiler():
+    script = "import sys, gaborflow.faces.framing; assert 'numba' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
