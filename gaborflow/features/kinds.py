@@ -17,7 +17,7 @@ from gaborflow.numerics.simd import compiled, mean_of, scratch, separable
 from gaborflow.settings import Settings
 
 MAX_WIDTH = 2**18  # values in one feature vector
-CACHE_BYTES = 2**22  # stacks are pooled in groups of about this size, while they are still in cache
+CACHE_BYTES = 2**20  # stacks are pooled in groups of about this size, while they are still in cache
 SHARPENING_SD = 1.5  # in cells
 
 Side = Annotated[int, Field(ge=4, le=1024)]
