@@ -16,7 +16,7 @@ from gaborflow.search.neighbours import nearest_people
 
 COMPARED = 6  # images of each person
 AS_LIKE = 0.7  # of a face's likeness to its own person, from which it is as like another
-MORE_LIKE = 1.5  # deviations by which it is plainly more like another
+MORE_LIKE = 2.5  # deviations by which it is plainly more like another
 MANY_PEOPLE = 100
 UNUSUAL, EXTREME = 2.5, 6.0  # deviations from the likeness of different people
 
@@ -39,7 +39,8 @@ def misfiled(rows: Rows, people: np.ndarray, pictures: np.ndarray) -> np.ndarray
         return np.zeros(len(people), bool)
     judge = replace(judge, rows=Rows.of(judge.rows.load()))  # each is read many times
     faces = judge.likeness(everyone, judge.nearest_other(everyone))
-    found = (faces.other > UNUSUAL) & (faces.other > faces.own + MORE_LIKE)
+    by_chance = np.sqrt(2 * np.log(people.max() + 1))  # the likeness to the nearest of so many people
+    found = (faces.other > max(UNUSUAL, by_chance)) & (faces.other > faces.own + MORE_LIKE)
     return found & (2 * np.bincount(people, found) <= np.bincount(people))[people]
 
 
