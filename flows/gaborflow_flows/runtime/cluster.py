@@ -176,15 +176,16 @@ class Cluster(Engine):
             from distributed import KilledWorker
 
             # A task, not scattered data: the scheduler can make it again if the workers that hold it die.
-            shared = self._submit(load, value=function)
+            (shared,) = self._submit(load, [function])
             running: deque[Future] = deque()
             done = alone_until = 0
             window, sized = 0, -math.inf
             while done < len(items):
                 if time.monotonic() - sized > 1:  # results cannot pile up beyond it, and it grows with the cluster
                     window, sized = max(32, 4 * self.slots), time.monotonic()
-                for item in items[done + len(running) : done + (1 if done < alone_until else window)]:
-                    running.append(self._submit(call, shared, value=item))
+                if len(running) <= window // 2:  # the scheduler takes many tasks for little more than it takes one
+                    upcoming = items[done + len(running) : done + (1 if done < alone_until else window)]
+                    running += self._submit(call, upcoming, shared)
                 try:
                     result = self._wait(running.popleft())
                 except KilledWorker as error:
@@ -199,13 +200,16 @@ class Cluster(Engine):
                 yield result
                 done += 1
 
-    def _submit(self, task: Callable[..., Any], *inputs: "Future", value: object) -> "Future":
+    def _submit(self, task: Callable[..., Any], values: Sequence[object], *inputs: "Future") -> "list[Future]":
+        """task(this process, *inputs, value) for each value."""
         import cloudpickle
         import dask.config
 
-        pickled = cloudpickle.dumps(value)
+        if not (pickled := [cloudpickle.dumps(value) for value in values]):
+            return []
+        repeated = [[argument] * len(pickled) for argument in (THIS_PROCESS, *inputs)]
         with _dask_settings, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
-            return self.client.submit(task, THIS_PROCESS, *inputs, pickled, pure=False)
+            return self.client.map(task, *repeated, pickled, pure=False)
 
     def _wait(self, future: "Future") -> Any:
         last_worker = time.monotonic()

@@ -29,7 +29,14 @@ _SETTINGS = {  # tasks bound their own memory, and leave nothing that is worth s
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.spill": False,
     "distributed.worker.http.routes": [],  # web pages ask for no key
+    # At Dask's own rates, these checks cost the scheduler's process more than all of a run's tasks.
+    "distributed.admin.tick.interval": "2s",
+    "distributed.admin.tick.cycle": "10s",
+    "distributed.admin.tick.limit": "60s",
+    "distributed.worker.memory.monitor-interval": "1s",
+    "distributed.scheduler.active-memory-manager.start": False,
 }
+_UNWATCHED = {"distributed.scheduler.http.routes": [], "distributed.admin.system-monitor.interval": "60s"}
 
 
 @contextmanager
@@ -49,18 +56,21 @@ def local_client(processes: int, dashboard: int | None) -> Iterator["Client"]:
             raise GaborflowError(f"the local Dask cluster did not start: {host.last_words()}") from None
         if dashboard is not None:
             log.warning("Dask's dashboard is at %s", link)
-        with Client(address, security=keys, set_as_default=False) as client:
+        with Client(address, security=keys, set_as_default=False, direct_to_workers=True) as client:
             yield client
 
 
 def _serve(stop: threading.Event, processes: int, dashboard: int | None, writer: int) -> None:
     import dask.config
+    import distributed.scheduler
     from distributed import LocalCluster, Security
 
     prepare_process()
     dask.config.set(_SETTINGS)
     if dashboard is None:
-        dask.config.set({"distributed.scheduler.http.routes": []})
+        dask.config.set(_UNWATCHED)
+        # Heartbeats have no setting. Here they only feed the dashboard, since a dead worker's connection closes.
+        distributed.scheduler.heartbeat_interval = lambda n: 10
     with (
         tempfile.TemporaryDirectory(prefix="gaborflow-dask-") as private,  # workers import from their folders
         LocalCluster(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 from gaborflow.numerics.engine import Engine, spans
@@ -62,14 +63,12 @@ def _shares(root: str, slots: int) -> list[Share]:
     if remote and len(folders) > 32 * slots:
         return []
 
-    def order(url: str) -> str:
-        return natural(url[len(root) + 1 :])[0]
-
     # Ada and ada stay in one share, since natural order mixes their files.
     by_url = {file.url: file for file in files}
-    ties = [list(urls) for _, urls in groupby(sorted([*by_url, *folders], key=order), order)]
+    ordered = sorted((natural(url[len(root) + 1 :])[0], url) for url in [*by_url, *folders])
+    ties = [[url for _, url in tie] for _, tie in groupby(ordered, itemgetter(0))]
     shares = []
-    for span in spans(len(ties), min(LARGEST_SHARE, len(ties) // (4 * slots) + 1)):
+    for span in spans(len(ties), min(LARGEST_SHARE, len(ties) // (2 * slots) + 1)):
         urls = [url for tie in ties[span] for url in tie]
         shares.append(Share([by_url[url] for url in urls if url in by_url], [url for url in urls if url not in by_url]))
     return shares

@@ -22,7 +22,7 @@ from gaborflow_storage.workspace.stores.places import Locator
 from gaborflow_storage.workspace.stores.segments import Segment, sound_segments, store_of
 
 VERSION = 2  # of decoding, the bank and pooling: raise it whenever their output changes
-LARGEST_BATCH = 1024
+LARGEST_BATCH = 2048
 
 
 @dataclass(frozen=True)
