@@ -28,6 +28,7 @@ def main() -> None:
     import remote
     import scale
     import service
+    import simulations
     import strangers
     from measure import hardware
 
@@ -73,6 +74,8 @@ def main() -> None:
         scale.nightly,
         scale.recipes,
         scale.million,
+        simulations.ten_million,
+        simulations.hundreds,
     ]
     known = {benchmark.__name__: benchmark for benchmark in usual + large}
     if not set(sys.argv[1:]) <= set(known):

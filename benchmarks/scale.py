@@ -6,14 +6,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from gaborflow import Model, load_recipe
 from gaborflow.numerics.engine import Threads
 from gaborflow.rows import Rows
 from gaborflow.search.neighbours import neighbours
 from gaborflow_flows.jobs import Job
-from gaborflow_flows.runtime.run import running
+from gaborflow_flows.runtime.run import Run, running
 from gaborflow_flows.stages.catalog import list_images
 from gaborflow_flows.stages.extract import extract
 from gaborflow_storage.sources.listing import Source
@@ -63,21 +62,25 @@ def nightly(scratch: Path) -> None:
 def workers(scratch: Path) -> None:
     """Extraction of 30,000 images on one and two worker processes, and what the driver and scheduler spend on it."""
     source, seconds = Source(location=str(grow(data("lfw"), scratch / "faces", range(30_000)))), {}
+    views = load_recipe().for_faces(aligned=False).stored_views
     for count in (1, 2):
         with running(Job(workspace=str(scratch / f"{count}"), workers=count), "extract") as run:
-            start = _cpu_seconds()
+            list(run.cluster.map(abs, range(4)))  # starting the cluster costs the same for any number of images
+            start = _cpu_seconds(run)
             catalog = list_images(run, source)
-            listed = _cpu_seconds()
-            extract(run, catalog, load_recipe().for_faces(aligned=False).stored_views, "none")
-            spent, seconds[count] = (listed - start, _cpu_seconds() - listed), run.stages[-1].seconds
+            listed = _cpu_seconds(run)
+            extract(run, catalog, views, "none")
+            spent, seconds[count] = (listed - start, _cpu_seconds(run) - listed), run.stages[-1].seconds
     print(f"one worker {seconds[1]:.1f} s, two {seconds[2]:.1f} s: {seconds[1] / seconds[2]:.2f}×")
-    catalog_cost, extract_cost, worker_cost = (1e6 * each / 30_000 for each in (*spent, seconds[1]))
-    print(f"µs an image: driver and scheduler {catalog_cost:.0f} to catalog and {extract_cost:.0f} to extract")
-    print(f"a worker {worker_cost:.0f} to extract, so they can feed {worker_cost / extract_cost:.0f} workers")
+    for stage, (driver, scheduler) in zip(("catalog", "extract"), 1e6 * np.array(spent) / 30_000, strict=True):
+        print(f"µs an image to {stage}: driver {driver:.1f}, scheduler {scheduler:.1f}")
+    print(f"in all {1e6 * np.sum(spent) / 30_000:.1f}, and a worker {1e6 * seconds[1] / 30_000:.0f} to extract")
 
 
-def _cpu_seconds() -> float:
-    return sum(psutil.Process().cpu_times()[:2])  # the scheduler is a thread of this process
+def _cpu_seconds(run: Run) -> np.ndarray:
+    """Of the driver, and of the scheduler's process."""
+    scheduler = run.cluster.client.run_on_scheduler(time.process_time)
+    return np.array([time.process_time(), scheduler])
 
 
 def million(scratch: Path) -> None:
