@@ -112,7 +112,7 @@ def test_a_background_is_never_named_and_is_not_read_again(cli, data, tmp_path, 
     monkeypatch.setattr("gaborflow.fitting.LARGE_BACKGROUND", 100)
     gallery, others = (
         copied(data.glob("orl/s[12]/[1-5].pgm"), tmp_path / "two"),
-        copied(data.glob("orl/s[12]?/*"), tmp_path / "others"),
+        copied(data.glob("orl/s[1-4]?/*"), tmp_path / "others"),
     )
     assert cli.train(gallery, "--background", others)["people"] == 2
     assert {each["label"] for each in cli("identify", others / "s15")["results"]} == {None}
