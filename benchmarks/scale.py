@@ -2,15 +2,12 @@
 
 import shutil
 import time
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gaborflow import Model, load_recipe
-from gaborflow.numerics.engine import Threads
-from gaborflow.rows import Rows
-from gaborflow.search.neighbours import neighbours
 from gaborflow_flows.jobs import Job
 from gaborflow_flows.runtime.run import Run, running
 from gaborflow_flows.stages.catalog import list_images
@@ -18,7 +15,10 @@ from gaborflow_flows.stages.extract import extract
 from gaborflow_storage.sources.listing import Source
 
 from large_set import grow
-from measure import Finished, agree, data, gaborflow, race
+from measure import Finished, agree, data, gaborflow
+
+GRAPH_RECIPES = ("gabor-nnda", "glsda", "glltsa")
+SHARED_STAGES = ("catalog", "faces", "extract", "pca")
 
 
 def _train(source: Path, workspace: Path, title: str, *options: str) -> Finished:
@@ -29,17 +29,34 @@ def _train(source: Path, workspace: Path, title: str, *options: str) -> Finished
     return run
 
 
+def _compare(scratch: Path, images: range, *groups: Sequence[str]) -> None:
+    """Each group's first recipe runs from cold. The others reuse its features and PCA, whose time counts for them too."""
+    source, workspace = grow(data("lfw"), scratch / "faces", images), scratch / "workspace"
+    for group in groups:
+        shared = None
+        for recipe in group:
+            run = _train(source, workspace, f"{recipe}, {images.stop:,}", "--recipe", recipe, "--force")
+            own = sum(each["seconds"] for each in run.result["stages"] if each["stage"] in SHARED_STAGES)
+            shared = own if shared is None else shared
+            print(f"  from cold {run.seconds - own + shared:.1f} s; {_probe_times(run.result['model'])}", flush=True)
+        shutil.rmtree(workspace)
+
+
+def _probe_times(file: str) -> str:
+    probes, seconds = sorted(data("lfw").glob("*/*"))[::80], []
+    first = gaborflow("identify", probes[0], "--model", file).seconds
+    model = Model.load(file)
+    for probe in probes:
+        start = time.perf_counter()
+        model.identify(probe)
+        seconds.append(time.perf_counter() - start)
+    return f"the identify command {first:.2f} s; one probe in the loaded model {1000 * np.median(seconds):.1f} ms"
+
+
 def recipes(scratch: Path) -> None:
-    """Four recipes from cold, at 10,000 and 100,000 images, and one exact neighbour search of that size alone."""
-    for start, size in ((0, 10_000), (10_000, 100_000)):
-        source = grow(data("lfw"), scratch / "faces", range(start, size))
-        for recipe in ("default", "gabor-nnda", "glsda", "glltsa"):
-            _train(source, scratch / "workspace", f"{recipe}, {size:,}", "--recipe", recipe)
-            shutil.rmtree(scratch / "workspace")
-        rows = Rows.of(np.random.default_rng(0).standard_normal((size, 1024), np.float32), Threads())
-        print(
-            f"a search among {size:,} × 1,024: {race({'': partial(neighbours, rows, 5)}, 1)[0]['']:.1f} s", flush=True
-        )
+    """The default at 8,000 and 100,000 images, and the theses' recipes at 100,000."""
+    _compare(scratch, range(8000), ["default"])
+    _compare(scratch, range(8000, 100_000), ["default"], ["gabor-eigenfaces"], GRAPH_RECIPES)
 
 
 def nightly(scratch: Path) -> None:
@@ -84,5 +101,5 @@ def _cpu_seconds(run: Run) -> np.ndarray:
 
 
 def million(scratch: Path) -> None:
-    """The default recipe on 1,000,000 images. It takes 60 GB of disk."""
-    _train(grow(data("lfw"), scratch / "faces", range(10**6)), scratch / "workspace", "default, 1,000,000")
+    """The default and the theses' recipes on 1,000,000 images. It takes 65 GB of disk."""
+    _compare(scratch, range(10**6), ["default"], GRAPH_RECIPES)
