@@ -32,6 +32,7 @@ R = TypeVar("R")
 
 log = logging.getLogger("gaborflow")
 
+SMALL_FUNCTION = 2**16  # bytes, pickled
 THREADS_UP_TO = 4096  # images; beyond that, processes repay their start-up
 PATIENCE = 1800  # seconds without a worker before a run gives up, unless GABORFLOW_PATIENCE says otherwise
 
@@ -175,8 +176,7 @@ class Cluster(Engine):
         with self._connection() as client:
             from distributed import KilledWorker
 
-            # A task, not scattered data: the scheduler can make it again if the workers that hold it die.
-            (shared,) = self._submit(load, [function])
+            shared = self._shared(function)
             running: deque[Future] = deque()
             done = alone_until = 0
             window, sized = 0, -math.inf
@@ -185,7 +185,7 @@ class Cluster(Engine):
                     window, sized = max(32, 4 * self.slots), time.monotonic()
                 if len(running) <= window // 2:  # the scheduler takes many tasks for little more than it takes one
                     upcoming = items[done + len(running) : done + (1 if done < alone_until else window)]
-                    running += self._submit(call, upcoming, shared)
+                    running += self._submit(call, list(map(_pickled, upcoming)), shared)
                 try:
                     result = self._wait(running.popleft())
                 except KilledWorker as error:
@@ -200,12 +200,18 @@ class Cluster(Engine):
                 yield result
                 done += 1
 
-    def _submit(self, task: Callable[..., Any], values: Sequence[object], *inputs: "Future") -> "list[Future]":
-        """task(this process, *inputs, value) for each value."""
-        import cloudpickle
+    def _shared(self, function: Callable[[T], R]) -> "bytes | Future":
+        """A small function goes with each task, since Dask crowds tasks onto the worker that holds their input."""
+        if len(pickled := _pickled(function)) <= SMALL_FUNCTION:
+            return pickled
+        # A task, not scattered data: the scheduler can make it again if the workers that hold it die.
+        return self._submit(load, [pickled])[0]
+
+    def _submit(self, task: Callable[..., Any], pickled: list[bytes], *inputs: object) -> "list[Future]":
+        """task(this process, *inputs, each) for each of the pickled values."""
         import dask.config
 
-        if not (pickled := [cloudpickle.dumps(value) for value in values]):
+        if not pickled:
             return []
         repeated = [[argument] * len(pickled) for argument in (THIS_PROCESS, *inputs)]
         with _dask_settings, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
@@ -229,6 +235,12 @@ def _patience() -> int:
     if not text.isdecimal():
         raise InputError(f"GABORFLOW_PATIENCE must be a whole number of seconds, not {text!r}")
     return int(text) or PATIENCE
+
+
+def _pickled(value: object) -> bytes:
+    import cloudpickle
+
+    return cloudpickle.dumps(value)
 
 
 def _unseen(urls: list[str]) -> str:

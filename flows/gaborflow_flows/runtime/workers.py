@@ -8,6 +8,7 @@ import pickle
 import platform
 import uuid
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import gaborflow
@@ -38,6 +39,14 @@ def load(driver: Driver, function: bytes) -> Callable[[Any], Any]:
     return pickle.loads(function)
 
 
-def call(driver: Driver, function: Callable[[Any], Any], item: bytes) -> Any:
+def call(driver: Driver, function: Callable[[Any], Any] | bytes, item: bytes) -> Any:
     join(driver)
+    if isinstance(function, bytes):
+        function = _unpickled(function)
     return function(pickle.loads(item))
+
+
+@lru_cache(maxsize=1)
+def _unpickled(function: bytes) -> Callable[[Any], Any]:
+    """Once for a stage's tasks, so that they share what it computes on first use."""
+    return pickle.loads(function)
