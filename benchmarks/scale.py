@@ -30,7 +30,7 @@ def _train(source: Path, workspace: Path, title: str, *options: str) -> Finished
 
 
 def _compare(scratch: Path, images: range, *groups: Sequence[str]) -> None:
-    """Each group's first recipe runs from cold. The others reuse its features and PCA, whose time counts for them too."""
+    """A group's first recipe runs from cold. The rest reuse its features and PCA, whose time counts for each."""
     source, workspace = grow(data("lfw"), scratch / "faces", images), scratch / "workspace"
     for group in groups:
         shared = None
