@@ -4,9 +4,11 @@
 it already, from a cache or from another fit, only has to assign it.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
@@ -19,13 +21,15 @@ from gaborflow.maps import Blend, Chain, Columns, Joined, Linear, MirroredBasis,
 from gaborflow.methods.base import Method, ridged
 from gaborflow.methods.whitening import Wccn, whitener
 from gaborflow.numerics.engine import spread_over
-from gaborflow.numerics.pca import MomentSource, fit_pca
+from gaborflow.numerics.pca import MomentSource, fit_pca, route
 from gaborflow.numerics.remainder import WithRemainder
 from gaborflow.recipe import FEWEST_PEOPLE, Recipe
 from gaborflow.rows import Rows
 from gaborflow.search.cohort import Cohort
 from gaborflow.search.distances import unit
 from gaborflow.search.gallery import Gallery, Images
+
+T = TypeVar("T")
 
 FAIR_SHARE, TIMES_THE_MEDIAN = 24, 4  # with `balance`, the fit takes the larger of these from one person
 LARGE_BACKGROUND, TIMES_THE_GALLERY = 1000, 3  # a background of both these sizes has PCA to itself
@@ -67,12 +71,21 @@ class Faces:
         )
 
 
+class _step(cached_property[T]):
+    """Without the lock of Python 3.11's, which all instances share: fits in separate threads would take turns."""
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
+
+
 @dataclass
 class Fit:
     recipe: Recipe
     faces: Faces
     background: Faces | None = None  # other people, who teach the fit and are not in the gallery
     learns: bool = True  # if not, faces are compared by their registered detail
+    _registered: Rows | None = field(default=None, init=False)  # a small set's faces, from `fit_basis` to `reduced`
 
     @classmethod
     def of(cls, recipe: Recipe, faces: Faces, background: Faces | None = None) -> "Fit":
@@ -83,7 +96,7 @@ class Fit:
     def reduces(self) -> bool:
         return self.learns and self.recipe.reduces
 
-    @cached_property
+    @_step
     def teaching(self) -> np.ndarray:
         """The rows that the fit learns from: a thousand frames of one video must not outweigh everyone else."""
         most = max(FAIR_SHARE, TIMES_THE_MEDIAN * np.median(np.bincount(self.faces.people)))
@@ -96,7 +109,7 @@ class Fit:
         """Then PCA does not depend on the gallery, and a nightly run need not repeat it."""
         return len(self.background or ()) >= max(LARGE_BACKGROUND, TIMES_THE_GALLERY * len(self.teaching))
 
-    @cached_property
+    @_step
     def pca_features(self) -> Rows:
         """What PCA and the registration's template are fitted on."""
         sets = [] if self.background_leads else [self.teachers]
@@ -106,11 +119,11 @@ class Fit:
             sets = [faces.select(faces.sample(max(1, int(share * len(faces))))) for faces in sets]
         return sum((faces.features for faces in sets[1:]), sets[0].features)
 
-    @cached_property
+    @_step
     def teachers(self) -> Faces:
         return self.faces if len(self.teaching) == len(self.faces) else self.faces.select(self.teaching)
 
-    @cached_property
+    @_step
     def registration(self) -> Chain:
         """The maps from features to what PCA reads, which is every view but an outside one."""
         views = self.recipe.stored_views
@@ -128,33 +141,38 @@ class Fit:
         """`moments` may supply the covariance's sums from a cache."""
         if not self.reduces:
             return Chain()
-        left_out = self.recipe.outside.width if self.recipe.outside else 0
+        left_out, components = self.recipe.outside.width if self.recipe.outside else 0, self.recipe.pca.components
         registered = self.pca_features.lazily(self.registration, self.pca_features.width - left_out)
-        return self.registration + Chain(
-            (fit_pca(registered, self.recipe.pca.components, self.recipe.permutation, moments),)
-        )
+        few = route(len(registered), registered.width, components, 1 + self.recipe.mirror) == "gram"
+        if few and self.pca_features is self.faces.features:
+            registered = self._registered = Rows.of(registered.load())
+        return self.registration + Chain((fit_pca(registered, components, self.recipe.permutation, moments),))
 
-    @cached_property
+    @_step
     def basis(self) -> Chain:
         """The maps from features to principal components."""
         return self.fit_basis()
 
-    @cached_property
+    @_step
     def reduced(self) -> Rows:
-        return self.faces.features.apply(self.basis) if self.reduces else self.faces.features
+        if not self.reduces:
+            return self.faces.features
+        basis = self.basis
+        registered, self._registered = self._registered, None
+        return registered.apply(basis.maps[-1]) if registered else self.faces.features.apply(basis)
 
-    @cached_property
+    @_step
     def reduced_background(self) -> Rows | None:
         return self.background.features.apply(self.basis) if self.background and self.reduces else None
 
-    @cached_property
+    @_step
     def misfiled(self) -> np.ndarray:
         """(N,) with `balance`, the faces that plainly show another of the people. A large set is not checked."""
         if not (self.recipe.balance and self.reduces) or len(self.faces) > MOST_CHECKED:
             return np.zeros(len(self.faces), bool)
         return misfiled(self.reduced, self.faces.people, self.faces.pictures)
 
-    @cached_property
+    @_step
     def projection(self) -> Chain:
         """The map from principal components to the method's space."""
         if not self.reduces:
@@ -167,7 +185,7 @@ class Fit:
             people = np.concatenate([people, self.background.people + people.max() + 1])
         return Chain((_project(self.recipe.projection, self.basis, rows, people),))
 
-    @cached_property
+    @_step
     def _finish(self) -> Chain:
         """The projection, made ready for the recipe's distance: Mahalanobis cosine is cosine on standardised values."""
         if self.recipe.match.distance != "mahalanobis-cosine":
@@ -179,7 +197,7 @@ class Fit:
             (Standardise(mean.astype(self.reduced.dtype), scale.astype(self.reduced.dtype)),)
         )
 
-    @cached_property
+    @_step
     def embedding(self) -> Chain:
         """The maps from features to what the gallery compares."""
         if not self.learns:
@@ -200,7 +218,7 @@ class Fit:
             main = _blended(main, features + other if first_column else other, weight)
         return main
 
-    @cached_property
+    @_step
     def _outside(self) -> Chain:
         """The outside view, centred and gently whitened, which takes out what many faces share. It reads no labels."""
         views, count = self.recipe.stored_views, len(self.pca_features)
@@ -215,7 +233,7 @@ class Fit:
         matrix = whitener(ridged(centred.T @ centred / len(rows), OUTSIDE_RIDGE))
         return Chain((columns, Linear(mean, matrix.astype(np.float32))))
 
-    @cached_property
+    @_step
     def _with_remainder(self) -> Chain | None:
         method, small = self.recipe.projection, len(self.pca_features) < self.recipe.pca.components
         if not (small and self.recipe.normalises and isinstance(method, Wccn) and method.components is None):
@@ -226,7 +244,7 @@ class Fit:
             return None
         return Chain((*registration, WithRemainder.of(basis, projection, REMAINDER_WEIGHT)))
 
-    @cached_property
+    @_step
     def _profile(self) -> tuple[Chain, float] | None:
         """The coarse view that bears a turned head, and its weight. It counts as far as it tells these people apart."""
         if not (self.recipe.match.profile and self.recipe.normalises and self.recipe.mirror):
@@ -243,7 +261,7 @@ class Fit:
         basis = Chain((fit_pca(Rows.of(rows), PROFILE_COMPONENTS, profile.mirror(main.mirror())),))
         return chain + basis + Chain((_project(Wccn(), basis, Rows.of(basis(rows)), faces.people),)), weight
 
-    @cached_property
+    @_step
     def gallery(self) -> Gallery:
         if not self.learns or self._with_remainder:
             rows = self.faces.features.apply(self.embedding)
