@@ -34,26 +34,11 @@ def error(found: np.ndarray, expected: np.ndarray) -> float:
     return float((np.abs(found - expected).max(axis=(-2, -1)) / expected.max(axis=(-2, -1))).max())
 
 
-def operations(height: int, width: int) -> int:
-    """The floating-point operations in the bank's four products, for one image, without padding."""
-    from gaborflow.features.bank import _factors
-
-    total = 0
-    for y, x in _factors(gaborflow.GaborBank(), height, width, (tuple(range(height)), tuple(range(width)))):
-        (rank_y, terms), rank_x = y.analysis.shape[3:], x.synthesis.shape[1]
-        total += len(y.source) * len(x.source) * 20 * rank_y * x.window * (terms + 2 * rank_x)
-        total += 32 * rank_y * width * (len(y.source) * rank_x + height)
-    return total
-
-
 @threadpool_limits.wrap(1)
 def bank(_: Path) -> None:
     """The bank and the thesis features, on one core."""
     cv2.setNumThreads(1)
-    square = noise(2048, 2048)
-    peak = 2 * 2048**3 / race({"GEMM": partial(np.matmul, square, square + 1)})[0]["GEMM"]
-    print(f"float32 GEMM on one core: {peak / 1e9:.0f} GFLOP/s")
-    for shape in ((32, 32), (64, 64), (112, 92), (128, 128), (256, 256), (512, 512), (1024, 1024)):
+    for shape in ((32, 32), (64, 64), (112, 92), (128, 128), (300, 300), (512, 512), (1024, 1024)):
         images = noise(max(1, 2**18 // np.prod(shape)), *shape)
         banks = {
             "gaborflow": gaborflow.GaborBank().magnitudes,
@@ -77,7 +62,7 @@ def bank(_: Path) -> None:
             agree(error(stack["scikit-image"], stacks["gaborflow"][0]) < 0.15, "scikit-image's magnitudes")
             seconds["scikit-image"] = once["scikit-image"] * len(images)
         each = seconds["gaborflow"] / len(images)
-        note = f"{1e9 * each / np.prod(shape):.0f} ns a pixel, {operations(*shape) / each / peak:.0%} of GEMM's pace"
+        note = f"{1e9 * each / np.prod(shape):.0f} ns a pixel"
         report(f"the bank, {shape[1]} × {shape[0]}", seconds, len(images), note)
 
     images = np.stack(

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image
 
 from gaborflow import Model
 
-from measure import data, gaborflow, process
+from measure import data, gaborflow, process, report
 from strangers import fitted, named, people_of, right
 
 BACKGROUND = 4000
@@ -78,7 +79,6 @@ def gallery(scratch: Path) -> None:
                 np.round(rates, 1).tolist(),
                 flush=True,
             )
-            _time_identify(scratch, model)
 
 
 def _samples(scratch: Path) -> tuple[list[Path], list[Path]]:
@@ -92,25 +92,29 @@ def _samples(scratch: Path) -> tuple[list[Path], list[Path]]:
     return small, large
 
 
-def _time_identify(scratch: Path, model: Model) -> None:
-    for paths in _samples(scratch):
-        seconds = []
-        for path in paths * 2:
-            start = time.perf_counter()
-            model.identify(path)
-            seconds.append(time.perf_counter() - start)
-        print(f"  from file to name at {Image.open(paths[0]).size}: {1000 * np.median(seconds):.1f} ms", flush=True)
+def _identify_seconds(model: Model, paths: list[Path]) -> float:
+    seconds = []
+    for path in paths:
+        start = time.perf_counter()
+        model.identify(path)
+        seconds.append(time.perf_counter() - start)
+    return float(np.median(seconds))
 
 
 def latency(scratch: Path) -> None:
-    """From file to name, one picture at a time, beside dlib."""
-    for detector in _detectors():
-        print(Path(detector).name)
-        _time_identify(scratch, fitted(_galleries()[0][0], detector=detector))
+    """From file to name, one picture at a time, beside dlib: the median of each one's best round."""
+    models = {Path(detector).name: fitted(_galleries()[0][0], detector=detector) for detector in _detectors()}
     small, large = _samples(scratch)
-    for options in ((), ("--upsample",)):
-        print("dlib", *options, f"{1000 * _dlib(scratch, small, *options)[1]:.1f} ms at 250²")
-    print(f"dlib {1000 * _dlib(scratch, large)[1]:.0f} ms at 12 megapixels")
+    for size, paths, rounds in (("250²", small, 7), ("12 megapixels", large, 2)):
+        contestants = {name: partial(_identify_seconds, model, paths) for name, model in models.items()}
+        for options in ((), ("--upsample",)) if paths is small else ((),):
+            contestants[" ".join(["dlib", *options])] = partial(_dlib_seconds, scratch, paths, *options)
+        times = [[each() for each in contestants.values()] for _ in range(rounds)]
+        report(size, dict(zip(contestants, np.min(times, axis=0), strict=True)))
+
+
+def _dlib_seconds(scratch: Path, paths: list[Path], *options: str) -> float:
+    return _dlib(scratch, paths, *options)[1]
 
 
 def pairs(scratch: Path) -> None:

@@ -86,6 +86,8 @@ class Rows:
 
     def take(self, index: np.ndarray) -> np.ndarray:
         """Load the rows at `index`, in any order and shape, with one part in memory at a time."""
+        if len(self.parts) == 1 and isinstance(self.parts[0].block, Held) and not self.parts[0].steps:
+            return self.parts[0].pick(index.ravel()).load().reshape(*index.shape, self.width)
         order = np.argsort(index, axis=None, kind="stable")
         out, start = np.empty((index.size, self.width), self.dtype), 0
         for part in self.select(index.ravel()[order]).parts:

@@ -9,7 +9,6 @@ import math
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.util import find_spec
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -38,7 +37,8 @@ from gaborflow.numerics.simd import (
 )
 
 WINDOW = 24  # pixels a side
-SCALES_AN_OCTAVE = 6
+SCALES_AN_OCTAVE, SMALLEST_SCALES = 6, 3
+PORTRAIT = 0.3  # of a picture's longer side, that a face must span for the picture to be of it
 STAGES, NEAR_MISS, PROMISING = 20, 12, 7  # the stages that a window may pass, and that make it worth a look
 EYE_LEVEL, EYE_SPAN = -0.114, 0.386  # where the eyes lie from a window's centre, in its sides
 CLEAR, LIKELY, DOUBTFUL = 12.0, 2.0, 0.06  # a face's votes, in whole passes
@@ -58,12 +58,11 @@ class Cascade:
         smallest = smallest_face(picture.size)
         values, scale = picture.grey(shrink=smallest / WINDOW)
         grey, found = eight_bits(np.nan_to_num(values)), []
-        middle = complex(*grey.shape[::-1]) / 2
+        middle, sides = complex(*grey.shape[::-1]) / 2, _sides(max(smallest * scale, WINDOW), min(grey.shape))
         for degrees in (0, ROLL, -ROLL) if thorough else (0,):
             turn = cmath.rect(1, math.radians(degrees))
             turned = _turned(grey, middle, turn) if degrees else grey
-            windows = _windows(turned, max(smallest * scale, WINDOW))
-            for centre, side, votes in _grouped(windows, fewest=DOUBTFUL if thorough else LIKELY):
+            for centre, side, votes in _faces(turned, sides, DOUBTFUL if thorough else LIKELY):
                 eyes = middle + (centre + 1j * EYE_LEVEL * side - middle) * turn
                 found.append(Detection(eyes / scale, EYE_SPAN * side * turn / scale, min(votes / CLEAR, 1)))
         return found
@@ -108,13 +107,25 @@ def _stages() -> _Stages:
     )
 
 
-def _windows(grey: np.ndarray, smallest: float) -> np.ndarray:
+def _sides(smallest: float, largest: int) -> list[float]:
+    """Of the windows to try, ascending."""
+    steps = math.floor(SCALES_AN_OCTAVE * math.log2(largest / smallest)) + 1
+    return [smallest * 2 ** (step / SCALES_AN_OCTAVE) for step in range(steps)]
+
+
+def _faces(grey: np.ndarray, sides: list[float], fewest: float) -> list[tuple[complex, float, float]]:
+    """The smallest windows are half of the work, so a first look at a portrait does without them."""
+    windows = _windows(grey, sides[SMALLEST_SCALES:])
+    faces = _grouped(windows, fewest)
+    if fewest == LIKELY and any(votes >= CLEAR and side >= PORTRAIT * max(grey.shape) for _, side, votes in faces):
+        return faces
+    return _grouped(np.vstack([_windows(grey, sides[:SMALLEST_SCALES]), windows]), fewest)
+
+
+def _windows(grey: np.ndarray, sides: list[float]) -> np.ndarray:
     """(n, 4): the centre's x and y, the side, and the stages passed, of each window that came near to a face."""
     (height, width), found, larger = grey.shape, [], np.asarray(grey, np.float32)
-    for step in count():
-        side = smallest * 2 ** (step / SCALES_AN_OCTAVE)
-        if side > min(height, width):
-            break
+    for step, side in enumerate(sides):
         level = resized(larger, round(height * WINDOW / side), round(width * WINDOW / side), triangle)
         if step % SCALES_AN_OCTAVE == 0:
             larger = level

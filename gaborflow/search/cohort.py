@@ -5,6 +5,7 @@ person is divided by how near each of the two comes to other people anyway.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -39,15 +40,20 @@ class Cohort:
     def background(self) -> "Cohort":
         return Cohort(self.members[self.people < 0], self.people[self.people < 0])
 
+    @cached_property
+    def _count(self) -> int:
+        return len(np.unique(self.people))
+
     def levels(self, views: np.ndarray) -> np.ndarray:
         """(N,) for (views, N, k) embeddings of unit length. The nearest person is left out: it may be their own."""
-        others = len(np.unique(self.people)) - 1
-        if others < 1:
+        if (others := self._count - 1) < 1:
             return np.ones(views.shape[1], np.float32)
         products = (views.reshape(-1, views.shape[2]) @ self.members.T).reshape(*views.shape[:2], -1)
         distances = 1 - products.max(axis=0)
         counted = self.people != self.people[distances.argmin(axis=1)][:, None]
-        levels = distances.mean(axis=1, where=counted) - DEVIATIONS * distances.std(axis=1, where=counted)
+        weights = counted / counted.sum(axis=1, keepdims=True, dtype=np.float32)
+        mean = np.vecdot(weights, distances)
+        levels = mean - DEVIATIONS * np.sqrt(np.vecdot(weights, np.square(distances - mean[:, None])))
         return np.maximum(1 + (levels - 1) * (others / (others + FEW_PEOPLE)), LOWEST_LEVEL)
 
 
