@@ -9,6 +9,7 @@ from gaborflow.faces.framing import Eyes
 
 SMALLEST_FACE = 30  # pixels a side
 FACES_ACROSS = 72  # in a large picture, the smallest face is this many to its longer side
+LARGEST_CROP = 128  # pixels on the longer side, up to which a picture is a crop without a look
 BOX_SIDE, BOX_DROP = 2.4, 0.4  # a box's side, and its centre below the eyes, in eye spans
 
 

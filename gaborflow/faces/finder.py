@@ -10,7 +10,7 @@ from gaborflow.errors import InputError
 from gaborflow.faces import alignment
 from gaborflow.faces.cascade import Cascade
 from gaborflow.faces.decoding import OpenPicture
-from gaborflow.faces.detection import Detection, Detector
+from gaborflow.faces.detection import LARGEST_CROP, Detection, Detector
 from gaborflow.faces.yunet import YuNet
 from gaborflow.features.registration import Registration
 
@@ -109,7 +109,8 @@ def _distinct(faces: list[Found]) -> list[Found]:
 def _usual_places(size: tuple[int, int]) -> list[Detection]:
     """Worth trying whatever the detector says: it cannot see a face that fills its picture."""
     height, width = size
-    return [Detection(complex(width / 2, level * height), span * min(size), 0) for level, span in USUAL_EYES]
+    confidence = float(max(size) <= LARGEST_CROP)
+    return [Detection(complex(width / 2, level * height), span * min(size), confidence) for level, span in USUAL_EYES]
 
 
 def _fits(face: Detection, size: tuple[int, int]) -> bool:

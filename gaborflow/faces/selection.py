@@ -9,11 +9,10 @@ from gaborflow.errors import GaborflowError, InputError
 from gaborflow.faces.alignment import congealed, patches
 from gaborflow.faces.cascade import Cascade
 from gaborflow.faces.decoding import OpenPicture
-from gaborflow.faces.detection import Detector
+from gaborflow.faces.detection import LARGEST_CROP, Detector
 from gaborflow.faces.yunet import YuNet
 
 SAMPLE = 16  # pictures that tell crops from photographs
-LARGEST_CROP = 128  # pixels on the longer side, up to which a picture is a crop without a look
 FILLED = 0.64  # of a picture's mean side, from which a face fills it
 PHOTOGRAPHS = 0.25  # the share of a set that makes it one of photographs, whose model takes crops too
 SURE = 0.4  # a detection's confidence

@@ -61,6 +61,12 @@ def test_a_picture_of_something_else_has_no_face(finder, name):
     assert finder.find(OpenPicture(getattr(skimage.data, name)())) == []
 
 
+def test_a_crop_from_brow_to_lip_is_a_face_and_noise_of_its_size_is_not(finder, data):
+    crops = [min(person.iterdir()) for person in sorted(data.glob("yaleb/subset1/*"))[:20]]
+    assert all(len(finder.find(OpenPicture(crop))) == 1 for crop in crops)
+    assert not any(finder.find(OpenPicture(noise)) for noise in np.random.default_rng(0).random((10, 96, 84)))
+
+
 def test_faces_of_many_sizes_are_found_in_six_megapixels(finder, portraits):
     canvas, places = (
         Image.new("RGB", (3000, 2000), "grey"),
