@@ -20,14 +20,13 @@ from gaborflow.search.neighbours import Among, nearest_people, neighbours
 
 NOBODY = -1
 MOST_FOLDS, FOLD_FACES = 8, 40_000  # each fold embeds every face, so a larger set gets fewer, down to two
-ASYMMETRY = 0.7  # what differs between a face's two sides is mostly pose and light, so it counts for less
 RIVALS = 4  # the labels with the nearest means, of which the most alike is a face's rival
 EXACT_PEOPLE = 8192  # up to so many, a face is compared with every label
 
 # These are likenesses.
 RECOGNISED = 2.5  # above which a face is like its own label
 BEYOND_DOUBT = 4.0  # above which a rival says only that two labels are alike, unless it is three times as high
-LEAST_LEAD = 1.7  # of a rival over the face's own label, in a set of up to about a hundred people
+LEAST_LEAD = 1.7  # of a rival over the face's own label, in a set of up to about thirty people
 FAR_BELOW = 4.0  # under nine tenths of the set, at which a face is not its label's even without a rival
 ONE_FACE = 3.0  # more is asked of a match that rests on one face, and 1/n of this of one that rests on n
 
@@ -83,7 +82,7 @@ def _outshone(found: Standing, people: np.ndarray) -> np.ndarray:
     lead = found.to_rival - np.maximum(found.own, 0)
     doubtful = found.own < np.maximum(BEYOND_DOUBT, found.to_rival / 3)
     sizes = np.bincount(people)
-    return doubtful & (lead > max(LEAST_LEAD, best_by_chance(len(sizes)) - 1.3) + ONE_FACE / sizes[found.rival])
+    return doubtful & (lead > max(LEAST_LEAD, best_by_chance(len(sizes)) - 0.9) + ONE_FACE / sizes[found.rival])
 
 
 def second_names(found: Standing, people: np.ndarray, usable: np.ndarray) -> list[list[int]]:
@@ -116,7 +115,7 @@ def _standing(fit: Fit, trusted: np.ndarray) -> Standing:
     found = Standing(np.empty(len(faces)), np.empty(len(faces), int), np.empty(len(faces)))
     for fold in np.unique(folds):
         probes, teachers = np.flatnonzero(folds == fold), np.flatnonzero(trusted & (folds != fold))
-        rows = embedded(fit, teachers, ASYMMETRY)
+        rows = embedded(fit, teachers)
         reference = Reference.of(rows, people, order)
         sums = sums_by_person(rows, np.where(trusted, people, len(faces.labels)))[: len(faces.labels)]
         rows = rows[probes]

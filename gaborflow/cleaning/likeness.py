@@ -11,7 +11,6 @@ import numpy as np
 
 from gaborflow.fitting import Fit
 from gaborflow.graphs import membership
-from gaborflow.maps import MirroredBasis
 from gaborflow.numerics.engine import spans
 from gaborflow.search.distances import unit
 
@@ -20,18 +19,13 @@ REFERENCE_FACES, FEW_FACES = 300, 20
 BATCH = 4096
 
 
-def embedded(fit: Fit, teachers: np.ndarray, asymmetry: float = 1) -> np.ndarray:
-    """(N, k) every face at unit length, under a projection that has learnt from these row numbers alone.
-
-    `asymmetry` weights the components that mirroring a face reverses. Whitening keeps them apart from the others.
-    """
-    basis = fit.basis.maps[-1]
-    weights = np.where(basis.signs < 0, asymmetry, 1) if isinstance(basis, MirroredBasis) else 1
+def embedded(fit: Fit, teachers: np.ndarray) -> np.ndarray:
+    """(N, k) every face at unit length, under a projection that has learnt from these row numbers alone."""
     teachers = teachers[fit.faces.select(teachers).sample(MOST_TEACHERS)]
     projection = fit.on(teachers, share_pca=True).projection
     rows, start = np.empty((len(fit.faces), fit.reduced.width), np.float32), 0
     for chunk in fit.reduced:
-        rows[start : start + len(chunk)] = unit(projection(chunk) * np.float32(weights))
+        rows[start : start + len(chunk)] = unit(projection(chunk))
         start += len(chunk)
     return rows
 
