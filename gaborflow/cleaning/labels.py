@@ -26,7 +26,7 @@ EXACT_PEOPLE = 8192  # up to so many, a face is compared with every label
 # These are likenesses.
 RECOGNISED = 2.5  # above which a face is like its own label
 BEYOND_DOUBT = 4.0  # above which a rival says only that two labels are alike, unless it is three times as high
-LEAST_LEAD = 1.7  # of a rival over the face's own label, in a set of up to about thirty people
+LEAST_LEAD = 1.7  # of a rival over the face's own label, in a set of up to about sixty people
 FAR_BELOW = 4.0  # under nine tenths of the set, at which a face is not its label's even without a rival
 ONE_FACE = 3.0  # more is asked of a match that rests on one face, and 1/n of this of one that rests on n
 
@@ -82,7 +82,7 @@ def _outshone(found: Standing, people: np.ndarray) -> np.ndarray:
     lead = found.to_rival - np.maximum(found.own, 0)
     doubtful = found.own < np.maximum(BEYOND_DOUBT, found.to_rival / 3)
     sizes = np.bincount(people)
-    return doubtful & (lead > max(LEAST_LEAD, best_by_chance(len(sizes)) - 0.9) + ONE_FACE / sizes[found.rival])
+    return doubtful & (lead > max(LEAST_LEAD, best_by_chance(len(sizes)) - 1.15) + ONE_FACE / sizes[found.rival])
 
 
 def second_names(found: Standing, people: np.ndarray, usable: np.ndarray) -> list[list[int]]:
