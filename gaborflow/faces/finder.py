@@ -17,7 +17,7 @@ from gaborflow.features.registration import Registration
 NO_FACE = "no face was found"
 DOUBTFUL_LIKENESS = 0.43  # to the mean face, that a detection of no confidence must reach
 PLAIN_LIKENESS = 0.42  # without a face that reaches it, a picture gets a second look
-ALLOWANCES = (0.12, 0.05, 0)  # after each round of alignment, what the later ones can still add to that likeness
+ALLOWANCES = (0.17, 0.08, 0)  # after each round of alignment, what the later ones can still add to that likeness
 SETTLED = 0.04  # after a move of fewer eye spans, the next would be under a hundredth of one
 MOST_DOUBTFUL = 12
 # Where the eyes usually are when one face is the subject: their level, and their span over the shorter side.

@@ -44,4 +44,4 @@ def test_the_windows_are_those_that_pass_the_stages_on_or_beside_a_promising_eve
         tried[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2] = True
     expected = {(x + 12, y + 12, passed[y, x]) for y, x in np.argwhere(tried & (passed >= NEAR_MISS))}
     assert len(expected) > 10
-    assert {(x, y, stages) for x, y, side, stages in _windows(grey, WINDOW) if side == WINDOW} == expected
+    assert {(x, y, stages) for x, y, _, stages in _windows(grey, [WINDOW])} == expected
