@@ -4,15 +4,15 @@ import errno
 import io
 import math
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from gaborflow.errors import InputError
+from gaborflow.errors import InputError, about
 from gaborflow.faces import formats
 from gaborflow.faces.depth import eight_bits
 from gaborflow.faces.formats import MAX_BYTES as MAX_BYTES
@@ -113,13 +113,9 @@ class OpenPicture:
         return image if self._turn is None else image.transpose(self._turn)
 
 
-@contextmanager
-def about_image(number: int) -> Iterator[None]:
+def about_image(number: int) -> AbstractContextManager[None]:
     """Say which of several pictures an `InputError` is about."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"image {number}: {error}") from None
+    return about(f"image {number}")
 
 
 def as_pictures(images: Picture | Iterable[Picture]) -> list[Picture]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from gaborflow.errors import InputError
+from gaborflow.errors import InputError, about
 from gaborflow.faces.decoding import BLANK
 from gaborflow.faces.formats import FORMAT_NAMES
 from gaborflow.numerics.engine import Engine
@@ -15,7 +15,7 @@ from gaborflow_storage.sources.entries import Skipped, Unusable
 from gaborflow_storage.sources.face_table import Face, FaceTable, image_key
 from gaborflow_storage.sources.hashing import headers_of
 from gaborflow_storage.sources.label_rules import NO_RULE, Clue, label_by_path
-from gaborflow_storage.sources.listing import Listing, Source, about
+from gaborflow_storage.sources.listing import Listing, Source
 
 Labels = Literal["required", "optional"]
 
@@ -102,7 +102,7 @@ def build_catalog(
 
 def _labelled_by_path(catalog: Catalog, source: Source, clues: Coded[Clue], prefix: str) -> Catalog:
     paths = (entry.path.removeprefix(prefix) for entry in catalog.faces.entries)
-    with about(source):
+    with about(source.location):
         rule, labels = label_by_path(clues, paths, source.label_pattern, catalog.faces[0].entry.member is not None)
     if labels is None:
         return catalog

@@ -2,15 +2,14 @@
 
 import codecs
 import posixpath
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 from pydantic import Field, field_validator
 
-from gaborflow.errors import InputError
+from gaborflow.errors import InputError, about
 from gaborflow.numerics.engine import SERIAL, Engine
 from gaborflow.settings import Settings
 from gaborflow_storage.coded import Coded
@@ -117,7 +116,7 @@ class Listing:
             only = compile_pattern(source.only, "--only")
             entries = [entry for entry in entries if only.search(entry.path.removeprefix(prefix))]
         paths = [] if rule else [entry.path.removeprefix(prefix) for entry in entries]
-        with about(source):
+        with about(source.location):
             clues = clues_of(paths, None if rule else source.label_pattern)
         return Listing(EntryTable.of(entries), Versions.of(entries), clues, rule, prefix)
 
@@ -129,15 +128,6 @@ class Listing:
             versions=Versions.joined([part.versions for part in parts]),
             clues=Coded.joined([part.clues for part in parts]),
         )
-
-
-@contextmanager
-def about(source: Source) -> Iterator[None]:
-    """Name the source in an error."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source.location}: {error}") from None
 
 
 def list_source(source: Source, engine: Engine = SERIAL) -> Listing:
