@@ -10,7 +10,8 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import pdist
 
-from gaborflow.cleaning.likeness import Reference, best_by_chance, cosines, embedded, likeness, sums_by_person
+from gaborflow.cleaning.likeness import Reference, cosines, embedded, likeness, sums_by_person
+from gaborflow.evaluation.doubts import best_by_chance
 from gaborflow.evaluation.hold_out import DETAIL_DISTANCES
 from gaborflow.fitting import Faces, Fit
 from gaborflow.methods.whitening import Wccn

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaborflow.cleaning.likeness import Reference, best_by_chance, cosines, embedded, likeness, sums_by_person
+from gaborflow.cleaning.likeness import Reference, cosines, embedded, likeness, sums_by_person
 from gaborflow.cleaning.links import linked_sets
-from gaborflow.evaluation.doubts import AS_LIKE
+from gaborflow.evaluation.doubts import AS_LIKE, best_by_chance
 from gaborflow.fitting import Fit
 from gaborflow.labels import turns
 from gaborflow.rows import Rows

@@ -40,11 +40,6 @@ def cosines(rows: np.ndarray, first: np.ndarray, others: np.ndarray, second: np.
     return np.concatenate([np.empty(0, rows.dtype), *products])
 
 
-def best_by_chance(candidates: int) -> float:
-    """About the highest likeness that so many different people will show."""
-    return math.sqrt(2 * math.log(max(candidates, 2)))
-
-
 @dataclass(frozen=True)
 class Levels:
     """The cosines that some vectors usually have with other people's faces."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaborflow.cleaning.labels import RECOGNISED, Standing
-from gaborflow.cleaning.likeness import best_by_chance
+from gaborflow.evaluation.doubts import best_by_chance
 from gaborflow.fitting import Fit
 from gaborflow.search.norms import ODD, OTHER_TEXTURE, Norms, reason_for
 from gaborflow.training import NORM_FACES

@@ -3,6 +3,7 @@
 A misfiled photograph would teach a fit that two people are one, and the threshold that strangers come very near.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -32,6 +33,11 @@ class _Likeness(NamedTuple):
         return np.where(np.isnan(self.own), other > EXTREME, other > np.maximum(UNUSUAL, AS_LIKE * self.own))
 
 
+def best_by_chance(candidates: int) -> float:
+    """About the highest likeness that so many different people will show."""
+    return math.sqrt(2 * math.log(max(candidates, 2)))
+
+
 def misfiled(rows: Rows, people: np.ndarray, pictures: np.ndarray) -> np.ndarray:
     """(N,) whether each face is plainly more like another person than its own. Most of a person's never are."""
     everyone = np.arange(len(people))
@@ -39,8 +45,7 @@ def misfiled(rows: Rows, people: np.ndarray, pictures: np.ndarray) -> np.ndarray
         return np.zeros(len(people), bool)
     judge = replace(judge, rows=Rows.of(judge.rows.load()))  # each is read many times
     faces = judge.likeness(everyone, judge.nearest_other(everyone))
-    by_chance = np.sqrt(2 * np.log(people.max() + 1))  # the likeness to the nearest of so many people
-    found = (faces.other > max(UNUSUAL, by_chance)) & (faces.other > faces.own + MORE_LIKE)
+    found = (faces.other > max(UNUSUAL, best_by_chance(people.max() + 1))) & (faces.other > faces.own + MORE_LIKE)
     return found & (2 * np.bincount(people, found) <= np.bincount(people))[people]
 
 
