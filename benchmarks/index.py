@@ -5,6 +5,7 @@ Everything here runs on one thread, and is timed in CPU seconds.
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from gaborflow.faces.decoding import OpenPicture
 from gaborflow.fitting import Faces, Fit
-from gaborflow.labels import number_people
+from gaborflow.labels import number_people, turns
 from gaborflow.numerics.engine import Engine, spans
 from gaborflow.recipe import Recipe, load_recipe
 from gaborflow.rows import Rows
@@ -30,7 +31,7 @@ from measure import data, report
 
 
 class Split(NamedTuple):
-    """LFW in two parts. The probes are the last image of each person who has several."""
+    """A data set in two parts, both of which have images of the probes' people."""
 
     fit: Fit  # of all the other images
     probes: np.ndarray  # features
@@ -43,15 +44,25 @@ def timed(action: Callable[[], Any]) -> tuple[float, Any]:
     return time.process_time() - start, answer
 
 
-def lfw(recipe: Recipe) -> Split:
-    paths = sorted(data("lfw").glob("*/*"))
+def faces_of(name: str, recipe: Recipe) -> Faces:
+    """A data set's crops, one person after another."""
+    paths = sorted((path for path in data(name).rglob("*") if path.is_file()), key=lambda path: path.parts[-2:])
     (labels, people), views = number_people([path.parent.name for path in paths]), recipe.stored_views
     features = np.concatenate([views.extract(views.read(OpenPicture(path), [None])) for path in paths])
-    last = np.append(people[1:] != people[:-1], True) & (np.bincount(people)[people] > 1)
-    names = [path.name for path, probe in zip(paths, last, strict=True) if not probe]
-    pictures = np.arange(len(names), dtype=np.uint64)
-    faces = Faces(Rows.of(features[~last]), labels, people[~last], pictures, Images.of(names, names))
-    return Split(Fit(recipe, faces), features[last], people[last])
+    names, pictures = [path.name for path in paths], np.arange(len(paths), dtype=np.uint64)
+    return Faces(Rows.of(features), labels, people, pictures, Images.of(names, names))
+
+
+def split_off(faces: Faces, recipe: Recipe, probes: np.ndarray) -> Split:
+    rest = faces.select(np.flatnonzero(~probes))
+    fit = Fit(recipe, replace(rest, features=Rows.of(rest.features.load())))
+    return Split(fit, faces.features.take(np.flatnonzero(probes)), faces.people[probes])
+
+
+def lfw(recipe: Recipe) -> Split:
+    """The probes are the last image of each person who has several."""
+    people = (faces := faces_of("lfw", recipe)).people
+    return split_off(faces, recipe, np.append(people[1:] != people[:-1], True) & (np.bincount(people)[people] > 1))
 
 
 def embedded(recipe: Recipe, split: Split) -> tuple[np.ndarray, np.ndarray]:
@@ -92,6 +103,22 @@ def index(_: Path) -> None:
     probes = named(gallery, probes, split.probe_people[:, None] == split.fit.faces.people)
     for size in (len(gallery), 100_000, 1_000_000):
         race_indexes(padded(gallery, size), probes)
+
+
+def lasting(_: Path) -> None:
+    """Rank-1 with principal components that were fitted before a tenth of the people came, and with fresh ones."""
+    for name in ("lfw", "yaleb"):
+        everyone = faces_of(name, recipe := load_recipe())
+        split = split_off(everyone, recipe, turns(everyone.people, everyone.pictures) % 3 == 1)
+        faces, right = split.fit.faces, {"lasting": [], "fresh": []}
+        for tenth in range(3):
+            late, fit = split.probe_people % 10 == tenth, Fit(recipe, faces)
+            fit.basis = Fit(recipe, faces.select(np.flatnonzero(faces.people % 10 != tenth))).basis
+            for kind, each in (("lasting", fit), ("fresh", split.fit)):
+                rows = each.gallery.search(each.embedding.views(split.probes[late]), top=1).rows[:, 0]
+                right[kind] += list(faces.people[rows] == split.probe_people[late])
+        shares = ", ".join(f"{kind} {100 * np.mean(each):.1f}" for kind, each in right.items())
+        print(f"{name}: of {len(right['fresh'])} probes of the people who came late: {shares}", flush=True)
 
 
 def race_indexes(gallery: np.ndarray, probes: np.ndarray) -> None:

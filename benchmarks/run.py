@@ -68,6 +68,7 @@ def main() -> None:
         commands.upkeep,
         index.index,
         index.graphs,
+        index.lasting,
         index.growth,
         remote.s3,
         scale.workers,

@@ -68,12 +68,14 @@ def nightly(scratch: Path) -> None:
     print(f"of a cold run: no change {same.seconds / cold.seconds:.1%}, 1% new {grown.seconds / cold.seconds:.1%}")
     again = _train(source, scratch / "cold", "cold, with the new images")
     probes = sorted(data("lfw").glob("*/*"))[::16]
-    ours, theirs = (
-        [each.matches[0] for each in Model.load(run.result["model"]).identify(probes)] for run in (grown, again)
-    )
-    agree([match.label for match in ours] == [match.label for match in theirs], "names")
-    gap = max(abs(a.distance - b.distance) for a, b in zip(ours, theirs, strict=True))
-    print(f"{len(probes)} probes get the same names; distances differ by at most {gap:.1g}")
+    ours, theirs = (Model.load(run.result["model"]).identify(probes) for run in (grown, again))
+    for what, answers in (("nightly", ours), ("cold", theirs)):
+        right = np.mean([each.label == probe.parent.name for each, probe in zip(answers, probes, strict=True)])
+        print(f"the {what} model gives {right:.1%} of {len(probes)} probes their name")
+    pairs = list(zip(ours, theirs, strict=True))
+    agree(all(a.label == b.label for a, b in pairs if a.label and b.label), "names")
+    gap = np.median([abs(a.matches[0].distance / b.matches[0].distance - 1) for a, b in pairs])
+    print(f"{sum(a.label != b.label for a, b in pairs)} are named by only one; distances differ by {gap:.1%} (median)")
 
 
 def workers(scratch: Path) -> None:

@@ -48,15 +48,21 @@ def write_archive(path: str | PathLike[str], meta: Mapping[str, Any], arrays: Ma
                     member.write(np.ascontiguousarray(chunk, values.dtype).reshape(-1).view(np.uint8).data)
 
 
-def read_archive(path: str | PathLike[str], name: str | None = None) -> tuple[dict[str, Any], Arrays]:
-    """The JSON, and read-only arrays mapped from the file. Errors call the file `name`."""
+def read_archive(
+    path: str | PathLike[str], name: str | None = None, check: bool = True
+) -> tuple[dict[str, Any], Arrays]:
+    """The JSON, and read-only arrays mapped from the file. Errors call the file `name`.
+
+    Only a file that was checked a moment ago may be opened without `check`.
+    """
     with open(path, "rb") as file:
         try:
             archive = zipfile.ZipFile(file)
             meta = json.loads(archive.read("meta.json"))
             memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
             keys = meta.pop("arrays")
-            return meta, {key: _mapped(memory, archive.getinfo(f"{key}.npy"), SUMS + key not in keys) for key in keys}
+            checked = {key: check and SUMS + key not in keys for key in keys}
+            return meta, {key: _mapped(memory, archive.getinfo(f"{key}.npy"), checked[key]) for key in keys}
         except Exception as error:  # a flipped bit can surface in zipfile, struct, json or NumPy
             raise DamageError(f"{name or path} is damaged, or is not a gaborflow file ({error})") from None
 
@@ -73,8 +79,8 @@ def _mapped(memory: memoryview, info: zipfile.ZipInfo, check: bool) -> np.ndarra
 
 
 def row_sums(rows: np.ndarray) -> np.ndarray:
-    """A checksum for each row: the sum of its 32-bit words, which costs no more than reading them."""
-    return np.ascontiguousarray(rows).view(np.uint32).sum(axis=1, dtype=np.uint64)
+    """A checksum for each row: the 32-bit sum of its words, which costs no more than reading them."""
+    return np.ascontiguousarray(rows).view(np.uint32).sum(axis=1, dtype=np.uint32)
 
 
 @dataclass(frozen=True)

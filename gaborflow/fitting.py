@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
@@ -20,14 +20,15 @@ from gaborflow.labels import turns
 from gaborflow.maps import Blend, Chain, Columns, Joined, Linear, MirroredBasis, Standardise
 from gaborflow.methods.base import Method, ridged
 from gaborflow.methods.whitening import Wccn, whitener
-from gaborflow.numerics.engine import spread_over
-from gaborflow.numerics.pca import MomentSource, fit_pca, route
+from gaborflow.numerics.engine import SERIAL, spans, spread_over
+from gaborflow.numerics.pca import fit_pca, route
 from gaborflow.numerics.remainder import WithRemainder
 from gaborflow.recipe import FEWEST_PEOPLE, Recipe
 from gaborflow.rows import Rows
 from gaborflow.search.cohort import Cohort
 from gaborflow.search.distances import unit
 from gaborflow.search.gallery import Gallery, Images
+from gaborflow.search.norms import Norms
 
 T = TypeVar("T")
 
@@ -35,6 +36,7 @@ FAIR_SHARE, TIMES_THE_MEDIAN = 24, 4  # with `balance`, the fit takes the larger
 LARGE_BACKGROUND, TIMES_THE_GALLERY = 1000, 3  # a background of both these sizes has PCA to itself
 MOST_JOINED = 6144  # faces whose joined views PCA reads: they are too wide for a covariance
 MOST_CHECKED = 3000  # faces among which misfiled ones are looked for
+NORM_FACES = 600
 REMAINDER_WEIGHT = 0.5
 OUTSIDE_FACES, OUTSIDE_RIDGE = 2000, 2.0
 FEWEST_WHITENED, WIDEST_WHITENED = 10, 2048  # people and values: among fewer, whitening takes out who they are
@@ -71,6 +73,13 @@ class Faces:
         )
 
 
+class _SideView(NamedTuple):
+    """An embedding that is blended with the main one."""
+
+    finish: Chain  # from its rows in `Fit.sides`
+    weight: float  # against all the views before it
+
+
 class _step(cached_property[T]):
     """Without the lock of Python 3.11's, which all instances share: fits in separate threads would take turns."""
 
@@ -85,7 +94,7 @@ class Fit:
     faces: Faces
     background: Faces | None = None  # other people, who teach the fit and are not in the gallery
     learns: bool = True  # if not, faces are compared by their registered detail
-    _registered: Rows | None = field(default=None, init=False)  # a small set's faces, from `fit_basis` to `reduced`
+    _registered: Rows | None = field(default=None, init=False)  # a small set's faces, from `basis` to `reduced`
 
     @classmethod
     def of(cls, recipe: Recipe, faces: Faces, background: Faces | None = None) -> "Fit":
@@ -137,8 +146,9 @@ class Fit:
         maps = tuple(Registration(template.reshape(-1, *kind.shape[-2:])) for kind, template in parts)
         return inside + Chain(maps if len(maps) == 1 else (Joined(views.bounds, maps),))
 
-    def fit_basis(self, moments: MomentSource | None = None) -> Chain:
-        """`moments` may supply the covariance's sums from a cache."""
+    @_step
+    def basis(self) -> Chain:
+        """The maps from features to principal components."""
         if not self.reduces:
             return Chain()
         left_out, components = self.recipe.outside.width if self.recipe.outside else 0, self.recipe.pca.components
@@ -146,12 +156,7 @@ class Fit:
         few = route(len(registered), registered.width, components, 1 + self.recipe.mirror) == "gram"
         if few and self.pca_features is self.faces.features:
             registered = self._registered = Rows.of(registered.load())
-        return self.registration + Chain((fit_pca(registered, components, self.recipe.permutation, moments),))
-
-    @_step
-    def basis(self) -> Chain:
-        """The maps from features to principal components."""
-        return self.fit_basis()
+        return self.registration + Chain((fit_pca(registered, components, self.recipe.permutation),))
 
     @_step
     def reduced(self) -> Rows:
@@ -164,6 +169,40 @@ class Fit:
     @_step
     def reduced_background(self) -> Rows | None:
         return self.background.features.apply(self.basis) if self.background and self.reduces else None
+
+    @property
+    def side_maps(self) -> dict[str, Chain]:
+        """By name, the maps from features to what each side view reads. Nothing in them is fitted."""
+        recipe, views, maps = self.recipe, self.recipe.stored_views, {}
+        if recipe.match.profile and recipe.normalises and recipe.mirror:
+            maps["profile"] = Chain((Columns(np.array([0, recipe.features.width])), self._row_profile))
+        if recipe.outside:
+            maps["outside"] = Chain((Columns(np.array([views.bounds[-1], views.width])),))
+        return maps
+
+    @_step
+    def sides(self) -> dict[str, Rows]:
+        """The faces through each of `side_maps`."""
+        return {name: self.faces.features.lazily(each, self._width(each)) for name, each in self.side_maps.items()}
+
+    @_step
+    def norms(self) -> Norms | None:
+        if not self.recipe.features.has_grid:
+            return None
+        faces, sample = self.teachers, self.teachers.sample(NORM_FACES)
+        features, people = faces.features.take(sample), faces.people[sample]
+        if (others := self.background) and len(sample) < NORM_FACES // 2:  # faces vary more than a few people show
+            sample = others.sample(len(sample), each=1)
+            features = np.vstack([features, others.features.take(sample)])
+            people = np.append(people, -1 - others.people[sample])
+        return Norms.of(self.recipe.features, features, people)
+
+    @_step
+    def oddness(self) -> np.ndarray:
+        """(N,) by the norms, or 0 without any."""
+        if not self.norms:
+            return np.zeros(len(self.faces), np.float32)
+        return np.concatenate(list(self.faces.features.map(self.norms.oddness)))
 
     @_step
     def misfiled(self) -> np.ndarray:
@@ -206,32 +245,40 @@ class Fit:
                 return Chain((Columns(np.array([0, main.width])),))
             template = self.teachers.features.mean()[: main.width].astype(np.float32).reshape(-1, *main.shape[-2:])
             return Chain((Columns(np.array([0, main.width])), Detail(template)))
-        return self._with_other_views(self._with_remainder or (self.basis + self._finish).fused())
-
-    def _with_other_views(self, main: Chain, first_column: int = 0) -> Chain:
-        """Blended with the profile and the outside view, if any. They read the features from `first_column` on."""
-        others = [self._profile] if self._profile else []
-        if self.recipe.outside:
-            others.append((self._outside, self.recipe.match.outside))
-        features = Chain((Columns(np.array([first_column, first_column + self.faces.features.width])),))
-        for other, weight in others:
-            main = _blended(main, features + other if first_column else other, weight)
-        return main
+        principal = self._with_remainder or (self.basis + self._finish).fused()
+        if not self._side_views:
+            return principal
+        sides = (self.side_maps[name] + view.finish for name, view in self._side_views.items())
+        return Chain((replace(self._blend, chains=(principal, *sides)),))
 
     @_step
+    def _side_views(self) -> dict[str, _SideView]:
+        views = {}
+        if "profile" in self.side_maps and (profile := self._profile()):
+            views["profile"] = profile
+        if "outside" in self.side_maps:
+            views["outside"] = _SideView(self._outside(), self.recipe.match.outside)
+        return views
+
+    @_step
+    def _blend(self) -> Blend:
+        """Of the principal components and the side views' own rows."""
+        weights = np.ones(1)
+        for view in self._side_views.values():
+            weights = np.append(weights, view.weight) / (1 + view.weight)
+        return Blend((self._finish, *(view.finish for view in self._side_views.values())), weights.astype(np.float32))
+
     def _outside(self) -> Chain:
         """The outside view, centred and gently whitened, which takes out what many faces share. It reads no labels."""
-        views, count = self.recipe.stored_views, len(self.pca_features)
-        columns = Columns(np.array([views.bounds[-1], views.width]))
-        sample = self.pca_features.select(spread_over(count, OUTSIDE_FACES))
-        rows = np.concatenate(list(sample.map(columns)))
+        sample = self.pca_features.select(spread_over(len(self.pca_features), OUTSIDE_FACES))
+        rows = np.concatenate(list(sample.map(self.side_maps["outside"])))
         mean = rows.mean(axis=0)
         centred = (rows - mean).astype(np.float64)
         people = len(self.faces.labels) + (len(self.background.labels) if self.background else 0)
         if people < FEWEST_WHITENED or len(mean) > WIDEST_WHITENED or not centred.any():
-            return Chain((columns, Standardise(mean, np.ones_like(mean))))
+            return Chain((Standardise(mean, np.ones_like(mean)),))
         matrix = whitener(ridged(centred.T @ centred / len(rows), OUTSIDE_RIDGE))
-        return Chain((columns, Linear(mean, matrix.astype(np.float32))))
+        return Chain((Linear(mean, matrix.astype(np.float32)),))
 
     @_step
     def _with_remainder(self) -> Chain | None:
@@ -244,30 +291,31 @@ class Fit:
             return None
         return Chain((*registration, WithRemainder.of(basis, projection, REMAINDER_WEIGHT)))
 
-    @_step
-    def _profile(self) -> tuple[Chain, float] | None:
-        """The coarse view that bears a turned head, and its weight. It counts as far as it tells these people apart."""
-        if not (self.recipe.match.profile and self.recipe.normalises and self.recipe.mirror):
+    @property
+    def _row_profile(self) -> RowProfile:
+        main = self.recipe.features
+        return RowProfile(np.array([main.width // np.prod(main.shape[-2:]), *main.shape[-2:]]))
+
+    def _profile(self) -> _SideView | None:
+        """The coarse view that bears a turned head. It counts as far as it tells these people apart."""
+        sample = self.faces.sample(PROFILE_FACES)
+        everyone, people = np.unique(self.faces.people[sample], return_inverse=True)
+        if len(everyone) < FEWEST_PEOPLE or len(everyone) == len(sample):
             return None
-        main, faces = self.recipe.features, self.faces.select(self.faces.sample(PROFILE_FACES))
-        profile = RowProfile(np.array([main.width // np.prod(main.shape[-2:]), *main.shape[-2:]]))
-        chain = Chain((Columns(np.array([0, main.width])), profile))
-        if len(faces.labels) < FEWEST_PEOPLE or len(faces.labels) == len(faces):
+        rows = self.sides["profile"].take(sample)
+        if (share := _told_apart(rows, people)) < PROFILE_TELLS:
             return None
-        rows = np.concatenate(list(faces.features.map(chain)))
-        if (share := _told_apart(rows, faces.people)) < PROFILE_TELLS:
-            return None
-        weight = self.recipe.match.profile * share**2
-        basis = Chain((fit_pca(Rows.of(rows), PROFILE_COMPONENTS, profile.mirror(main.mirror())),))
-        return chain + basis + Chain((_project(Wccn(), basis, Rows.of(basis(rows)), faces.people),)), weight
+        mirror = self._row_profile.mirror(self.recipe.features.mirror())
+        basis = Chain((fit_pca(Rows.of(rows), PROFILE_COMPONENTS, mirror),))
+        projection = _project(Wccn(), basis, Rows.of(basis(rows)), people)
+        return _SideView(basis + Chain((projection,)), self.recipe.match.profile * share**2)
 
     @_step
     def gallery(self) -> Gallery:
         if not self.learns or self._with_remainder:
             rows = self.faces.features.apply(self.embedding)
-        elif self._profile or self.recipe.outside:  # the principal components need not be computed again
-            main = Chain((Columns(np.array([0, self.reduced.width])),)) + self._finish
-            rows = self.reduced.beside(self.faces.features).apply(self._with_other_views(main, self.reduced.width))
+        elif self._side_views:
+            rows = self.reduced.apply(self._blend.of_each, *(self.sides[name] for name in self._side_views))
         else:
             rows = self.reduced.apply(self._finish) if self._finish.maps else self.reduced
         faces = self.faces
@@ -278,11 +326,26 @@ class Fit:
     def _background_cohort(self) -> Cohort | None:
         if not (faces := self.background):
             return None
-        return Cohort.sampled(faces.features.lazily(self.embedding, self._width), -1 - faces.people, faces.pictures)
+        embedded = faces.features.lazily(self.embedding, self._width(self.embedding))
+        return Cohort.sampled(embedded, -1 - faces.people, faces.pictures)
 
-    @property
-    def _width(self) -> int:
-        return self.embedding(self.faces.features.take(np.arange(1))).shape[1]
+    def _width(self, chain: Chain) -> int:
+        return chain(np.ones((1, self.faces.features.width), self.faces.features.dtype)).shape[1]
+
+    def views_of(self, features: Rows, index: np.ndarray) -> np.ndarray:
+        """(views, n, k): some rows of any features, embedded as probes."""
+        batches = [index[span] for span in spans(len(index), 256)] or [np.arange(1)]
+        views = features.engine.map(partial(_views, self.embedding, features.on(SERIAL)), batches)
+        return np.concatenate(list(views), axis=1)[:, : len(index)]
+
+    def views_within(self, whole: "Fit", index: np.ndarray) -> np.ndarray:
+        """The same for faces of a fit whose PCA this one shares. Their features need not be read again."""
+        if not (self.reduces and len(index)) or self._with_remainder:
+            return self.views_of(whole.faces.features, index)
+        basis, reduced = self.basis.maps[-1], whole.reduced.take(index)
+        main = self._finish(basis.with_mirrors(reduced) if isinstance(basis, MirroredBasis) else reduced[None])
+        sides = [view.finish.views(whole.sides[name].take(index)) for name, view in self._side_views.items()]
+        return self._blend.joined([main, *sides]) if sides else main
 
     def share_pca(self, other: "Fit") -> None:
         """Take the principal components of a fit on the same faces."""
@@ -294,6 +357,7 @@ class Fit:
         fit.misfiled = self.misfiled[index]
         if share_pca:
             fit.basis, fit.reduced = self.basis, self.reduced.select(index)
+            fit.sides = {name: rows.select(index) for name, rows in self.sides.items()}
             fit.reduced_background = self.reduced_background
         return fit
 
@@ -304,9 +368,8 @@ def _project(method: Method, basis: Chain, rows: Rows, people: np.ndarray) -> Li
     return method.fit(rows, people)  # type: ignore[return-value]
 
 
-def _blended(main: Chain, other: Chain, weight: float) -> Chain:
-    """The embedding whose cosine is the mean of these two's, where the main one's weight is 1."""
-    return Chain((Blend((main, other), np.array([1, weight], np.float32) / (1 + weight)),))
+def _views(embedding: Chain, features: Rows, index: np.ndarray) -> np.ndarray:
+    return embedding.views(features.take(index))
 
 
 def _told_apart(rows: np.ndarray, people: np.ndarray) -> float:

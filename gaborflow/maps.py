@@ -12,13 +12,14 @@ from gaborflow.features.summaries import Detail, RowProfile
 from gaborflow.numerics.engine import spans
 from gaborflow.numerics.kernel import Kernel
 from gaborflow.numerics.mirror import Subspace, subspaces
+from gaborflow.numerics.products import times
 from gaborflow.numerics.remainder import WithRemainder
-from gaborflow.search.distances import unit
+from gaborflow.search.distances import lengths_of
 from gaborflow.search.neighbours import Nearest, nearest_people
 
 
 class Map(Protocol):
-    def __call__(self, rows: np.ndarray) -> np.ndarray: ...
+    def __call__(self, rows: np.ndarray, /) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Linear:
     matrix: np.ndarray  # (d, k)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return (rows - self.mean) @ self.matrix
+        return times(rows - self.mean if self.mean.any() else rows, self.matrix)
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class MirroredBasis:
         return even, odd
 
     def of_halves(self, even: np.ndarray, odd: np.ndarray) -> np.ndarray:
-        return np.hstack([even @ self.even, odd @ self.odd]).take(self._places, axis=1)
+        return np.hstack([times(even, self.even), times(odd, self.odd)]).take(self._places, axis=1)
 
     @cached_property
     def _subspaces(self) -> tuple[Subspace, ...]:
@@ -75,7 +76,9 @@ class MirroredBasis:
         return np.argsort(np.argsort(-self.signs, kind="stable"))
 
     def views(self, rows: np.ndarray) -> np.ndarray:
-        reduced = self(rows)
+        return self.with_mirrors(self(rows))
+
+    def with_mirrors(self, reduced: np.ndarray) -> np.ndarray:
         return np.stack([reduced, reduced * self.signs])
 
 
@@ -209,12 +212,22 @@ class Blend:
     weights: np.ndarray  # they sum to 1
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return self.views(rows)[0]
+        return self.of_each(*[rows] * len(self.chains))
+
+    def of_each(self, *inputs: np.ndarray) -> np.ndarray:
+        """Where each chain has rows of its own."""
+        return self.joined([chain(rows) for chain, rows in zip(self.chains, inputs, strict=True)])
 
     def views(self, rows: np.ndarray) -> np.ndarray:
-        parts = [unit(chain.views(rows)) * root for chain, root in zip(self.chains, np.sqrt(self.weights), strict=True)]
-        count = max(map(len, parts))
-        return np.concatenate([part if len(part) == count else part.repeat(count, axis=0) for part in parts], axis=2)
+        return self.joined([chain.views(rows) for chain in self.chains])
+
+    def joined(self, parts: list[np.ndarray]) -> np.ndarray:
+        """The blend of the chains' results. One that has no mirror view counts in both."""
+        bounds = np.cumsum([0, *(part.shape[-1] for part in parts)])
+        blended = np.empty((max(map(len, parts)), *parts[0].shape[1:-1], bounds[-1]), parts[0].dtype)
+        for part, root, start, stop in zip(parts, np.sqrt(self.weights), bounds, bounds[1:], strict=False):
+            np.multiply(part, root / lengths_of(part), out=blended[..., start:stop])
+        return blended
 
 
 MAPS: dict[str, type[Map]] = {

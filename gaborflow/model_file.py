@@ -30,7 +30,7 @@ from gaborflow.search.norms import Norms
 from gaborflow.search.thresholds import Calibration, HoldOut
 
 MODEL_FORMAT = 2
-DTYPES = ("float32", "float64", "int8", "int32", "int64", "uint8", "uint64", "bool")
+DTYPES = ("float32", "float64", "int8", "int32", "int64", "uint8", "uint32", "uint64", "bool")
 
 
 def save(model: Model, file: str | PathLike[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gaborflow.numerics.engine import ALL, SERIAL, Block, Engine, Held, spans
+from gaborflow.numerics.engine import SERIAL, Block, Engine, Held, spans
 
 R = TypeVar("R")
 Kept = tuple[Block, tuple[int, ...]]  # a block and its shape
@@ -61,15 +61,6 @@ class Rows:
 
     def __add__(self, other: "Rows") -> "Rows":
         return replace(self, parts=self.parts + other.parts)
-
-    def beside(self, other: "Rows") -> "Rows":
-        """A lazy view of each row followed by the same row of `other`."""
-        parts, start = [], 0
-        for chunk in other.chunks():
-            left = self.select(slice(start, start + len(chunk))).on(SERIAL)
-            parts.append(Part(_SideBySide(left, chunk), range(len(chunk))))
-            start += len(chunk)
-        return replace(self, parts=tuple(parts), width=self.width + other.width)
 
     def on(self, engine: Engine) -> "Rows":
         """The same rows on another engine. A task is given its rows on SERIAL."""
@@ -156,9 +147,14 @@ class Rows:
         """The mean row, in float64."""
         return sum(self.map(partial(np.sum, axis=0, dtype=np.float64)), np.zeros(self.width)) / len(self)
 
-    def apply(self, step: Callable[[np.ndarray], np.ndarray]) -> "Rows":
-        """Compute step(chunk) for every chunk now, and keep the results as new rows."""
-        return self.assembled(self.map(partial(_keep, step, self.engine.keep)))
+    def apply(self, step: Callable[..., np.ndarray], *others: "Rows") -> "Rows":
+        """Compute step(chunk, *the same rows of the others) for every chunk now, and keep the results as new rows."""
+        tasks, start = [], 0
+        for chunk in self.chunks():
+            span = slice(start, start + len(chunk))
+            start = span.stop
+            tasks.append([chunk, *(other.select(span).on(SERIAL) for other in others)])
+        return self.assembled(self.engine.map(partial(_keep, step, self.engine.keep), tasks))
 
     def assembled(self, results: Iterable[Kept]) -> "Rows":
         """New rows on this engine, from the blocks that its tasks kept."""
@@ -181,16 +177,6 @@ class Rows:
         return reduce(partial(np.add, dtype=np.float64), self.across(function, *tables), np.zeros(()))
 
 
-@dataclass(frozen=True)
-class _SideBySide:
-    left: Rows
-    right: Rows
-
-    def load(self, index: slice | np.ndarray = ALL) -> np.ndarray:
-        numbers = np.arange(len(self.left))[index]
-        return np.hstack([self.left.take(numbers), self.right.take(numbers)])
-
-
 def _on_chunk(function: Callable[[np.ndarray], R], chunk: Rows) -> R:
     return function(chunk.load())
 
@@ -199,6 +185,6 @@ def _on_pieces(function: Callable[..., R], rows: Rows, task: tuple[Any, ...]) ->
     return function(rows, *task)
 
 
-def _keep(step: Callable[..., np.ndarray], keep: Callable[..., Block], chunk: np.ndarray) -> Kept:
-    result = step(chunk)
+def _keep(step: Callable[..., np.ndarray], keep: Callable[..., Block], chunks: list[Rows]) -> Kept:
+    result = step(*(chunk.load() for chunk in chunks))
     return keep(result), result.shape

@@ -24,9 +24,6 @@ from gaborflow.numerics.engine import Threads, spans, spread_over
 from gaborflow.recipe import Recipe, load_recipe
 from gaborflow.rows import Rows
 from gaborflow.search.gallery import Images
-from gaborflow.search.norms import Norms
-
-NORM_FACES = 600
 
 
 def fit(
@@ -75,9 +72,7 @@ def assemble(
     fitted: Fit, calibrated: Calibrated, aligned: bool, finder: FaceFinder | None, provenance: Mapping[str, Any]
 ) -> Model:
     """The model of a fit, with every face's embedding as its gallery."""
-    images, norms = fitted.gallery.images, _norms(fitted) if fitted.recipe.features.has_grid else None
-    if norms:
-        images = replace(images, oddness=np.concatenate(list(fitted.faces.features.map(norms.oddness))))
+    images = replace(fitted.gallery.images, oddness=fitted.oddness)
     return Model(
         recipe=fitted.recipe.model_dump(mode="json"),
         aligned=aligned,
@@ -85,22 +80,10 @@ def assemble(
         embedding=fitted.embedding,
         gallery=replace(fitted.gallery, images=images).with_index(),
         calibration=calibrated.calibration,
-        norms=norms,
+        norms=fitted.norms,
         hold_out=calibrated.hold_out,
         provenance=provenance,
     )
-
-
-def _norms(fitted: Fit) -> Norms:
-    faces, sample = fitted.teachers, fitted.teachers.sample(NORM_FACES)
-    features, people = faces.features.take(sample), faces.people[sample]
-    if (others := fitted.background) and len(sample) < NORM_FACES // 2:  # faces vary more than a few people show
-        sample = others.sample(len(sample), each=1)
-        features, people = (
-            np.vstack([features, others.features.take(sample)]),
-            np.append(people, -1 - others.people[sample]),
-        )
-    return Norms.of(fitted.recipe.features, features, people)
 
 
 def _labelled(images: Iterable[Picture], labels: Iterable[object]) -> tuple[list[Picture], list[str]]:

@@ -6,9 +6,8 @@ import numpy as np
 
 from gaborflow.cleaning.labels import RECOGNISED, Standing
 from gaborflow.evaluation.doubts import best_by_chance
-from gaborflow.fitting import Fit
+from gaborflow.fitting import NORM_FACES, Fit
 from gaborflow.search.norms import ODD, OTHER_TEXTURE, Norms, reason_for
-from gaborflow.training import NORM_FACES
 
 VERY_ODD = 1.5 * ODD
 CLEAR_LEAD = 2.0  # of likeness above chance, at which a face is recognised as someone else

@@ -14,10 +14,8 @@ from gaborflow.evaluation.doubts import doubtful
 from gaborflow.evaluation.folds import REFIT_LIMIT, Fold, plan_folds
 from gaborflow.fitting import FAIR_SHARE, Faces, Fit, compacted
 from gaborflow.labels import hash_of, turns
-from gaborflow.maps import Chain
-from gaborflow.numerics.engine import SERIAL, Engine, spans
+from gaborflow.numerics.engine import SERIAL, Engine
 from gaborflow.recipe import load_recipe
-from gaborflow.rows import Rows
 from gaborflow.search.gallery import Gallery
 from gaborflow.search.thresholds import Calibration, HoldOut, Tail, rivals
 
@@ -120,30 +118,21 @@ def _run(whole: Fit, share_pca: bool, task: tuple[Fold, Faces | None]) -> _Outco
         return None
     faces, known = whole.faces, whole.faces.people[fold.gallery]
     probes = fold.probes[: 0 if fold.among_strangers_only else None]
-    rows, distances = gallery.search(_embedded(fit.embedding, faces.features, probes), top=1)
+    views_of = partial(fit.views_within, whole) if share_pca else partial(fit.views_of, faces.features)
+    rows, distances = gallery.search(views_of(probes), top=1)
     right = known[rows[:, 0]] == faces.people[probes]
 
-    strangers, people = _embedded(fit.embedding, faces.features, fold.strangers), faces.people[fold.strangers]
+    strangers, people = views_of(fold.strangers), faces.people[fold.strangers]
     to_gallery = _tail(gallery, strangers[:, : 0 if fold.among_strangers_only else None], people)
     from_outside = _tail(gallery, strangers[:, :0], people)
     if outsiders:
-        embedded = _embedded(fit.embedding, outsiders.features, np.arange(len(outsiders)))
+        embedded = fit.views_of(outsiders.features, np.arange(len(outsiders)))
         from_outside = _tail(gallery, embedded, outsiders.people)
         if len(faces.labels) < 3:
             strangers, people = embedded[:, :MOST_AMONG], outsiders.people[:MOST_AMONG]
     return _Outcome(
         probes, right, distances[:, 0] / gallery.spread, to_gallery, from_outside, *_among(gallery, strangers, people)
     )
-
-
-def _embedded(embedding: Chain, features: Rows, index: np.ndarray) -> np.ndarray:
-    batches = [index[span] for span in spans(len(index), 256)] or [np.arange(1)]
-    views = features.engine.map(partial(_embed, embedding, features.on(SERIAL)), batches)
-    return np.concatenate(list(views), axis=1)[:, : len(index)]
-
-
-def _embed(embedding: Chain, features: Rows, index: np.ndarray) -> np.ndarray:
-    return embedding.views(features.take(index))
 
 
 def _tail(gallery: Gallery, strangers: np.ndarray, people: np.ndarray) -> Tail:

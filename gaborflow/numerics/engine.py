@@ -47,6 +47,9 @@ class Engine:
     keep: Callable[[np.ndarray], Block] = Held
     """Puts an array where every task of this run can load it. Tasks may call it too."""
 
+    def expect(self, images: int) -> None:
+        """Say that so many images are about to be worked through, so that the engine can choose how."""
+
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         """function(item) for each item, in order."""
         return map(function, items)

@@ -1,4 +1,4 @@
-"""The sums behind a covariance matrix, which can be added to and taken from."""
+"""The sums behind a covariance matrix, gathered a share of the rows at a time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,9 +28,6 @@ class Moments:
     def about(cls, origin: np.ndarray) -> "Moments":
         return cls(0, origin, np.zeros(len(origin)), np.zeros((len(origin), len(origin)), origin.dtype))
 
-    def copy(self) -> "Moments":
-        return Moments(int(self.count), self.origin, self.total.copy(), self.scatter.copy())
-
     def add_rows(self, rows: np.ndarray) -> None:
         centred = rows - self.origin
         self.count += len(rows)
@@ -49,22 +46,17 @@ class Moments:
         return self.origin + shift, self.scatter
 
 
-def empty_moments(rows: Rows, subspaces: tuple[Subspace, ...]) -> list[Moments]:
-    """Moments of nothing yet in each subspace, with origins that suit these rows."""
+def moments_of(rows: Rows, subspaces: tuple[Subspace, ...]) -> list[Moments]:
+    """The rows' moments in each subspace."""
     near_mean = rows.chunks()[0].load().mean(axis=0, keepdims=True)
-    return [Moments.about(subspace(near_mean)[0] * (subspace.sign > 0)) for subspace in subspaces]
-
-
-def accumulate(moments: list[Moments], rows: Rows, subspaces: tuple[Subspace, ...], sign: int = 1) -> list[Moments]:
-    """Add the rows to each subspace's moments in place, or with sign −1 take them out."""
-    if len(rows):
-        task = partial(_of_share, [each.origin for each in moments], subspaces, rows.engine.keep)
-        shares = rows.shares(fewest=len(moments[0].origin))  # with fewer rows, a share would send more than it read
-        for sums in rows.engine.map(task, shares):
-            for each, (count, total, scatter) in zip(moments, sums, strict=True):
-                each.count += sign * count
-                each.total += sign * total
-                (np.add if sign > 0 else np.subtract)(each.scatter, scatter.load(), out=each.scatter)
+    origins = [subspace(near_mean)[0] * (subspace.sign > 0) for subspace in subspaces]
+    moments = [Moments.about(origin) for origin in origins]
+    shares = rows.shares(fewest=len(origins[0]))  # with fewer rows, a share would send more than it read
+    for sums in rows.engine.map(partial(_of_share, origins, subspaces, rows.engine.keep), shares):
+        for each, (count, total, scatter) in zip(moments, sums, strict=True):
+            each.count += count
+            each.total += total
+            each.scatter += scatter.load()
     return moments
 
 

@@ -4,7 +4,6 @@ One solver works on whichever operator is cheapest for the shape: the Gram matri
 chunks themselves.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
@@ -14,7 +13,7 @@ from gaborflow.errors import InputError
 from gaborflow.maps import Basis, MirroredBasis
 from gaborflow.numerics.eigen import krylov_width, leading_of_operator, leading_of_psd, with_fixed_signs
 from gaborflow.numerics.mirror import Subspace, subspaces
-from gaborflow.numerics.moments import Moments, accumulate, empty_moments
+from gaborflow.numerics.moments import Moments, moments_of
 from gaborflow.rows import Rows
 
 GRAM_ROWS = 8192  # the most rows whose Gram matrix is formed
@@ -24,7 +23,6 @@ CHUNK_ROUNDS = 10  # fewer than on a matrix in memory, since each is a pass over
 COVARIANCE_WIDTH = 13_000  # 676 MB of float32 in each worker
 
 Route = Literal["gram", "covariance", "chunks"]
-MomentSource = Callable[[Rows, tuple[Subspace, ...]], list[Moments]]
 Spectrum = tuple[np.ndarray, np.ndarray, np.ndarray]  # a mean, then the scatter's eigenvalues and vectors
 
 
@@ -39,13 +37,11 @@ def route(count: int, width: int, components: int, halves: int = 1) -> Route:
     return "chunks"
 
 
-def fit_pca(
-    rows: Rows, components: int, mirror: np.ndarray | None = None, moments: MomentSource | None = None
-) -> Basis | MirroredBasis:
+def fit_pca(rows: Rows, components: int, mirror: np.ndarray | None = None) -> Basis | MirroredBasis:
     """At most `components` principal components: those with no variance are left out.
 
     With the features' `mirror` permutation the set includes every row's mirror image, and half of the
-    components are even and half odd. `moments` may supply the covariance's sums from a cache.
+    components are even and half odd.
     """
     parts = subspaces(mirror)
     shares = [(components + len(parts) - 1 - i) // len(parts) for i in range(len(parts))]
@@ -54,7 +50,7 @@ def fit_pca(
             matrix = rows.load()
             spectra = [_by_gram(part(matrix), part.sign > 0, share) for part, share in zip(parts, shares, strict=True)]
         case "covariance":
-            sums = moments(rows, parts) if moments else accumulate(empty_moments(rows, parts), rows, parts)
+            sums = moments_of(rows, parts)
             spectra = [
                 _by_covariance(each, part.sign > 0, share)
                 for each, part, share in zip(sums, parts, shares, strict=True)

@@ -47,7 +47,7 @@ class WithRemainder:
         even, odd = self.basis.halves(rows)
         reduced = self.basis.of_halves(even, odd)
         even, odd = np.stack([_sketch(even, self.flips), _sketch(odd, self.flips)]) - reduced @ self.spanned
-        plain, mirrored = self.projection(np.stack([reduced, reduced * self.basis.signs]))
+        plain, mirrored = self.projection(self.basis.with_mirrors(reduced))
         return np.stack([np.hstack([plain, even, odd]), np.hstack([mirrored, even, -odd])])
 
 

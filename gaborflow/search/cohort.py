@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from gaborflow.labels import turns
+from gaborflow.numerics.products import times
 from gaborflow.rows import Rows
 from gaborflow.search.distances import unit
 
@@ -48,7 +49,7 @@ class Cohort:
         """(N,) for (views, N, k) embeddings of unit length. The nearest person is left out: it may be their own."""
         if (others := self._count - 1) < 1:
             return np.ones(views.shape[1], np.float32)
-        products = (views.reshape(-1, views.shape[2]) @ self.members.T).reshape(*views.shape[:2], -1)
+        products = times(views.reshape(-1, views.shape[2]), self.members.T).reshape(*views.shape[:2], -1)
         distances = 1 - products.max(axis=0)
         counted = self.people != self.people[distances.argmin(axis=1)][:, None]
         weights = counted / counted.sum(axis=1, keepdims=True, dtype=np.float32)

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from gaborflow.numerics.engine import spans
+from gaborflow.numerics.products import times
 from gaborflow.numerics.simd import LANES, add, compiled, fabs, load, scratch, splat, store, sub, zero
 
 Metric = Literal["l1", "l2", "cosine"]
@@ -28,14 +29,14 @@ def tiles(
     for chunk in gallery:
         for columns in spans(len(chunk), TILE_GALLERY):
             block = np.asarray(chunk[columns], views.dtype)
-            norms = np.einsum("gd,gd->g", block, block)
+            norms = np.vecdot(block, block)
             for rows in spans(views.shape[1], TILE_PROBES // len(views)):
                 flat = np.ascontiguousarray(views[:, rows]).reshape(-1, block.shape[1])
                 out = memory[: len(flat) * len(block)].reshape(len(flat), len(block))
                 if metric == "l1":
                     _manhattan(flat, np.require(block, requirements=["C", "W"]), out)
                 else:
-                    np.matmul(flat, block.T, out=out)
+                    times(flat, block.T, out)
                     _from_products(out, lengths[:, rows].ravel(), norms, metric == "cosine")
                 nearest, *others = out.reshape(len(views), -1, len(block))
                 for other in others:
@@ -57,8 +58,13 @@ def exact(probes: np.ndarray, gallery: np.ndarray, metric: Metric) -> np.ndarray
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    norms = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
-    return vectors / np.where(norms > 0, norms, 1)[..., None]
+    return vectors / lengths_of(vectors)
+
+
+def lengths_of(vectors: np.ndarray) -> np.ndarray:
+    """(..., 1), to divide by: that of a zero vector is 1."""
+    norms = np.sqrt(np.vecdot(vectors, vectors))[..., None]
+    return np.where(norms > 0, norms, 1)
 
 
 @compiled

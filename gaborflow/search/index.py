@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from gaborflow.numerics.products import times
 from gaborflow.numerics.simd import compiled
 from gaborflow.rows import Rows
 from gaborflow.search.distances import Metric, unit
@@ -82,9 +83,11 @@ class Index:
         Given each row's person, numbered without gaps, nobody's many images can crowd out the next nearest people.
         """
         found = np.empty((probes.shape[1], min(count, len(self))), np.int64)
-        for n, views in enumerate(probes.swapaxes(0, 1)):
-            codes, lengths = _encode(bool(self.cosine), self.centre, self.normals, views)
-            estimates = _estimates(codes, lengths, _read_only(self.codes), _read_only(self.lengths))
+        by_probe = probes.swapaxes(0, 1).reshape(-1, probes.shape[2])
+        codes, lengths = _encode(bool(self.cosine), self.centre, self.normals, by_probe)
+        for n in range(len(found)):
+            views = slice(n * len(probes), (n + 1) * len(probes))
+            estimates = _estimates(codes[views], lengths[views], _read_only(self.codes), _read_only(self.lengths))
             found[n] = _least(estimates, count)
             if people is not None and len(np.unique(people[found[n]])) < count // ROWS_A_PERSON:
                 best = _best_of_each(estimates, _read_only(people))
@@ -110,7 +113,7 @@ def _normals(width: int, random: np.random.Generator) -> np.ndarray:
 
 def _encode(cosine: bool, centre: np.ndarray, normals: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     offsets = np.asarray((unit(rows) if cosine else rows) - centre, np.float32)
-    return np.packbits(offsets @ normals > 0, axis=1).view(np.uint64), np.linalg.norm(offsets, axis=1)
+    return np.packbits(times(offsets, normals) > 0, axis=1).view(np.uint64), np.sqrt(np.vecdot(offsets, offsets))
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -208,38 +208,3 @@ def test_out_of_core_on_dask_gives_the_in_memory_answers(cli, tmp_path, monkeypa
     np.testing.assert_allclose(
         distances(cli.matches(probes, "--workspace", "large")), distances(cli.matches(probes)), rtol=5e-3
     )
-
-
-@pytest.fixture
-def summed(cli, monkeypatch):
-    """Trains as on a large set, whose PCA goes by the covariance's sums."""
-    monkeypatch.setattr("gaborflow.numerics.pca.route", lambda *_: "covariance")
-    return lambda *arguments: cli.train(*arguments, "--set", "features.stride=8")
-
-
-@pytest.mark.parametrize(("registration", "people"), [("false", 6), ("true", 75)])
-def test_pca_from_the_last_runs_sums_agrees_with_a_cold_run(cli, summed, tmp_path, registration, people):
-    faces = draw_people(tmp_path / "faces", range(people))
-    summed(faces, setting := f"--set=registration={registration}")
-    (faces / "p1/1.png").unlink()
-    result = summed(draw_people(faces, [99], [0, 1]), setting)
-    assert "2 added and 1 removed" in result["stages"][3]["note"]
-    summed(faces, setting, "--workspace", "cold")
-    warm, cold = cli.matches(faces), cli.matches(faces, "--workspace", "cold")
-    assert [each[0]["label"] for each in warm] == [each[0]["label"] for each in cold]
-    np.testing.assert_allclose(distances(warm), distances(cold), atol=1e-3)
-
-
-def test_the_template_is_made_anew_once_a_tenth_of_the_set_has_changed(summed, tmp_path):
-    summed(faces := draw_people(tmp_path / "faces", range(10)))
-    assert "3 added" in summed(draw_people(faces, [10], range(3)))["stages"][3]["note"]
-    assert "added" not in summed(draw_people(faces, [11], range(3)))["stages"][3]["note"]
-
-
-def test_forgetting_someone_who_had_left_the_source_takes_them_out_of_the_template(cli, summed, tmp_path):
-    summed(faces := draw_people(tmp_path / "faces", range(12)))
-    shutil.rmtree(faces / "p3")
-    assert "4 removed" in summed(faces)["stages"][3]["note"]
-    cli("forget", "p3", "--yes")
-    summed(faces, "--workspace", "cold")
-    assert cli.matches(faces) == cli.matches(faces, "--workspace", "cold")

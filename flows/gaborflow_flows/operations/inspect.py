@@ -48,7 +48,7 @@ def inspect_source(
     """Also gives a PNG contact sheet on request: an even sample of the faces, as the bank will see them."""
     check_options([source])
     listing = list_source(source)
-    cluster.images = len(listing.entries)
+    cluster.expect(len(listing.entries))
     catalog = build_catalog(source, listing, cluster, "optional")
     check_skipped(catalog.skipped, len(catalog.faces), source.strict, tolerance=1)
     faces_are = "aligned by the given eye centres" if catalog.aligned else "each image is taken as a crop of one face"

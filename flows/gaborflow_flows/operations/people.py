@@ -53,7 +53,6 @@ def forget(job: Job, label: str, agree: Callable[[Erasure], None]) -> tuple[Eras
         run.confirm_lock()
         roster.save()  # from here on, nobody who opens the current model is given the name
         make_current(run, registry, record, model, roster)
-        run.cluster.images = len(catalog.faces)
         plan = Plan(
             recipe,
             record.recipe,

@@ -62,6 +62,7 @@ def find_copies(run: Run, catalog: Catalog) -> list[list[str]]:
     """Whole pictures are compared, so one that a list names for several faces counts once."""
     faces = list({face.entry.path: face for face in catalog.faces}.values())
     batches = [[face.entry._replace(eyes=None) for face in faces[span]] for span in spans(len(faces), 256)]
+    run.cluster.expect(len(faces))
     prints = np.concatenate(list(run.cluster.map(_fingerprints, batches)))
     readable = np.flatnonzero(prints.any(axis=1))
     found = copies(prints[readable], np.array([face.size for face in faces])[readable])

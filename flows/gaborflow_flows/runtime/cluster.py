@@ -1,4 +1,4 @@
-"""The engine of a run: Dask tasks on a given scheduler or a local cluster, or plain threads for a small set."""
+"""The engine of a run: Dask tasks on a given scheduler or a local cluster, or plain threads for little work."""
 
 import logging
 import math
@@ -52,8 +52,8 @@ class Cluster(Engine):
         keep: Callable[[np.ndarray], Block] | None = None,
         dashboard: int | None = None,
     ) -> None:
-        self.scheduler, self.workers, self.images = scheduler, workers, 0
-        self.dashboard = dashboard
+        self.scheduler, self.workers, self.dashboard = scheduler, workers, dashboard
+        self.uses_dask = bool(scheduler or workers or dashboard is not None)
         self.progress: Callable[[int, int], None] = lambda done, total: None
         self._patience = _patience()
         self._stack = ExitStack()
@@ -83,9 +83,8 @@ class Cluster(Engine):
         limits = [each["memory_limit"] // each["nthreads"] for each in workers if each["memory_limit"]]
         return min(limits, default=super().memory)
 
-    @property
-    def uses_dask(self) -> bool:
-        return bool(self.scheduler or self.workers or self.dashboard is not None or self.images > THREADS_UP_TO)
+    def expect(self, images: int) -> None:
+        self.uses_dask |= images > THREADS_UP_TO
 
     def check_workers(self, urls: Sequence[str]) -> None:
         """Name the scheduler's workers that run another gaborflow, or cannot see one of these places."""

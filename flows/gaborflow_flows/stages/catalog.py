@@ -18,7 +18,6 @@ from gaborflow_storage.workspace.people import Roster
 def list_images(run: Run, source: Source, labels: Labels = "required") -> Catalog:
     """The source's images, less those of forgotten people."""
     listing = list_source(source, run.cluster if run.cluster.uses_dask else SERIAL)
-    run.cluster.images += len(listing.entries)
     catalog = build_catalog(source, listing, run.cluster, labels, run.workspace.memo(source.url))
     kept = catalog.checked(source.strict).without(set(Roster.read(run.workspace).forgotten))
     if not kept.faces:

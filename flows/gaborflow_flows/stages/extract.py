@@ -22,7 +22,9 @@ def extract(
     """Compute whichever stacks and features the workspace lacks. Any families in `stored` are the ones to use."""
     inventory = Inventory.take(run.workspace, run.cluster, catalog, views, stacks, stored)
     run.families.add(inventory.family)
-    for written in run.cluster.map(partial(extract_batch, views, stacks), inventory.batches()):
+    batches = inventory.batches()
+    run.cluster.expect(sum(len(batch.positions) for batch in batches))
+    for written in run.cluster.map(partial(extract_batch, views, stacks), batches):
         inventory.add(written)
         run.segments.update(written.urls)
     dataset = inventory.dataset(run.segments)

@@ -143,6 +143,7 @@ def align(found: FoundFaces, catalogs: list[Catalog], pick: Pick, engine: Engine
         if not face.entry.eyes and face.key not in found.faces
     }
     pending, faults = list(new.values()), {}
+    engine.expect(len(pending))
     batches = [pending[span] for span in spans(len(pending), BATCH)]
     for results in engine.map(partial(_search, found.finder), batches):
         for key, result in results.items():

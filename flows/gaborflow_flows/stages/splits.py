@@ -76,6 +76,7 @@ def _trials(
 ) -> list[list[Trial]]:
     """A small set's splits are tasks. A large set's run in turn, each spread over the workers."""
     numbered, faces = list(enumerate(splits)), dataset.faces
+    run.cluster.expect(len(dataset))
     if not dataset.small or len(splits) == 1 or background:
         return _run_splits(recipes, faces, background, dataset.order, numbered)
     groups = [numbered[span] for span in spans(len(splits), len(splits) // (8 * run.cluster.slots) + 1)]

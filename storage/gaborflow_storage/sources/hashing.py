@@ -104,6 +104,7 @@ def _read_into(headers: Headers, wanted: np.ndarray, entries: EntryTable, ids: n
     """Read the files at these positions, each once, though a list may name it twice. Returns how many there are."""
     last = wanted[KeyIndex(ids[wanted]).last]
     repeats, originals, fresh = wanted[last != wanted], last[last != wanted], wanted[last == wanted]
+    engine.expect(len(fresh))
     size = min(LARGEST_BATCH, max(256, len(fresh) // (2 * engine.slots)))
     batches, (digests, sizes, faults) = [fresh[span] for span in spans(len(fresh), size)], headers
     for positions, read in zip(batches, engine.map(_read_batch, list(map(entries.select, batches))), strict=True):

@@ -52,7 +52,7 @@ def _check_people(workspace: Workspace) -> None:
 
 
 def _check_cache(workspace: Workspace, engine: Engine) -> Iterator[str]:
-    for url in workspace.children("cache/stages") + workspace.children("cache/memos"):
+    for url in workspace.fitted_archives() + workspace.children("cache/memos"):
         if url.endswith(".npz") and not recall(url):
             workspace.files.remove(url)
             yield f"{url} was damaged, and will be computed again"

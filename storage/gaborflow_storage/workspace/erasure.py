@@ -69,7 +69,7 @@ def erase_forgotten(workspace: Workspace) -> None:
 
 def _erase_stages(workspace: Workspace, needed: set[str]) -> None:
     """A stage that is carried from run to run lists its images in `keys`. It goes if any of them does."""
-    for url in workspace.children("cache/stages"):
+    for url in workspace.fitted_archives():
         found = recall(url)
         if not found or not needed.issuperset(np.asarray(found[1].get("keys", []), str).tolist()):
             workspace.files.remove(url)

@@ -13,7 +13,7 @@ from gaborflow_storage.workspace.migration import migrate
 from gaborflow_storage.workspace.people import ROSTER, Roster
 from gaborflow_storage.workspace.registry import Record, Registry
 from gaborflow_storage.workspace.runs import LastExtraction
-from gaborflow_storage.workspace.stores.segments import Segment, families
+from gaborflow_storage.workspace.stores.segments import Segment, families, summary_name
 
 log = logging.getLogger("gaborflow")
 
@@ -43,6 +43,7 @@ class Needs:
 
     def remove_other_stages(self, workspace: Workspace) -> None:
         workspace.remove_except("cache/stages", set(map(workspace.stage, self.cache)))
+        workspace.remove_except("cache/summaries", set(map(workspace.summaries, self.cache)))
 
     def remove_other_models(self, workspace: Workspace) -> None:
         workspace.remove_except("models", {workspace.model(record.name) for record in self.records})
@@ -76,6 +77,7 @@ def collect(workspace: Workspace, confirm_lock: Callable[[], None], keep: int = 
         needs.remove_other_models(workspace)
         for segment, rows in sparse:
             segment.keep_only(rows)
+        _remove_stale_summaries(workspace)
     except OSError as error:
         if error.errno not in _NO_ROOM:
             raise
@@ -87,6 +89,14 @@ def remove_partial_files(workspace: Workspace) -> None:
     for url in workspace.children("") + workspace.children("people"):
         if PARTIAL.search(url):
             workspace.files.remove(url)
+
+
+def _remove_stale_summaries(workspace: Workspace) -> None:
+    """Those whose segment is gone, and any that a killed run was writing."""
+    records = (url for family in workspace.folders_in("cache/features") for url in workspace.children(family))
+    wanted = {summary_name(url.removesuffix(".json")) for url in records}
+    for folder in workspace.folders_in("cache/summaries"):
+        workspace.remove_except(folder, {workspace / f"{folder}/{name}" for name in wanted})
 
 
 def _remove_unused_segments(workspace: Workspace, needs: Needs) -> list[tuple[Segment, list[int]]]:

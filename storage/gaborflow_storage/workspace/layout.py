@@ -74,6 +74,10 @@ class Workspace:
         files, folders = self.files.children(url)
         return [file.url for file in files] + folders
 
+    def folders_in(self, folder: str) -> list[str]:
+        """Their paths within the workspace."""
+        return [url.removeprefix(self / "") for url in self.children(folder) if self.files.is_folder(url)]
+
     def remove_except(self, folder: str, wanted: Collection[str]) -> None:
         for url in self.children(folder):
             if url not in wanted:
@@ -101,3 +105,12 @@ class Workspace:
     def family(self, name: str) -> str:
         """The folder of the segments made with one choice of settings. Names start with features/ or stacks/."""
         return self / f"cache/{name}"
+
+    def summaries(self, name: str) -> str:
+        """The folder of the summaries made with one fit of PCA."""
+        return self / f"cache/summaries/{name}"
+
+    def fitted_archives(self) -> list[str]:
+        """The files of all stages and summaries."""
+        folders = ["cache/stages", *self.folders_in("cache/summaries")]
+        return [url for folder in folders for url in self.children(folder)]

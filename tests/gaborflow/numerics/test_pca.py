@@ -8,8 +8,6 @@ from gaborflow import InputError
 from gaborflow.numerics import pca
 from gaborflow.numerics.eigen import leading
 from gaborflow.numerics.engine import Threads
-from gaborflow.numerics.mirror import subspaces
-from gaborflow.numerics.moments import accumulate, empty_moments
 from gaborflow.rows import Rows
 
 from definitions import cosines
@@ -66,14 +64,6 @@ def test_mirrored_pca_is_pca_of_the_images_and_their_mirrors(route, monkeypatch)
     basis, both = pca.fit_pca(Rows.of(array), 30, permutation), np.vstack([array, array[:, permutation]])
     np.testing.assert_allclose(np.abs(basis(both)), np.abs(PCA(svd_solver="full").fit_transform(both)), atol=1e-7)
     np.testing.assert_allclose(basis(array[:, permutation]), basis(array) * basis.signs, atol=1e-9)
-
-
-def test_rows_can_be_taken_out_of_the_moments():
-    array, whole = samples(50, 300), subspaces(None)
-    moments = accumulate(empty_moments(Rows.of(array), whole), Rows.of(array), whole)
-    mean, scatter = accumulate(moments, Rows.of(array[:20]), whole, -1)[0].finish(centre=True)
-    np.testing.assert_allclose(mean, array[20:].mean(axis=0))
-    np.testing.assert_allclose(scatter, 29 * np.cov(array[20:].T), atol=1e-9)
 
 
 @pytest.mark.parametrize(

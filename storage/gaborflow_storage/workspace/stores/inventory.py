@@ -161,8 +161,8 @@ class Inventory:
 
 
 def bytes_for_features(views: Views) -> int:
-    """For one image, with a third more for the fit's scratch and the model."""
-    return 4 * views.width * 4 // 3
+    """For one image, with half as much again for its summary, the fit's scratch and the model."""
+    return 4 * views.width * 3 // 2
 
 
 def stack_bytes(features: Features, stacks: Stacks) -> int:

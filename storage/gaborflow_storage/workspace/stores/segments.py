@@ -144,6 +144,10 @@ def store_of(segment: str) -> str:
     return f"{segment}.zarr"
 
 
+def summary_name(segment: str) -> str:
+    return f"{segment.rpartition('/')[2]}.npz"
+
+
 def block_of(segment: str) -> Stored:
     from gaborflow_storage.workspace.stores.schema import variable_of
 
