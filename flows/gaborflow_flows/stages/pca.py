@@ -22,7 +22,7 @@ from gaborflow_storage.workspace.stores.dataset import Dataset
 from gaborflow_storage.workspace.stores.summaries import summarise
 
 PCA_VERSION = 3  # raise it whenever this stage's output changes
-LASTING_FROM = 10_000  # components that were fitted on more faces than this serve later runs too,
+LASTING_FROM = 20_000  # components that were fitted on more faces than this serve later runs too,
 DRIFT = 0.1  # until this share of those faces has come or gone
 
 
