@@ -66,6 +66,8 @@ class Wccn(Method):
 
     def fit_with_mirrors(self, rows: Rows, people: np.ndarray, signs: np.ndarray) -> Map:
         """Mirror images cancel the scatter between even and odd components and double the rest, so none are made."""
+        if type(self).fit is not Wccn.fit:  # a subclass's own fit must not be passed over
+            return super().fit_with_mirrors(rows, people, signs)
         within, between = ((1 + np.outer(signs, signs)) * scatter for scatter in within_and_between(rows, people))
         odd_weight = _asymmetry_weight(np.diag(within), np.diag(between), signs, people)
         directions = self._directions(within, between, 2 * (people.max() + 1), 2 * len(people))

@@ -237,3 +237,16 @@ def test_wccn_with_mirrors_counts_asymmetry_less_where_it_tells_nobody_apart(odd
         method.fit_with_mirrors(rows, people, signs).matrix,
     )
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-12)
+
+
+def test_a_subclass_of_wccn_has_its_own_fit_called_with_mirrors_too(classes):
+    class Halved(METHODS["wccn"]):
+        def fit(self, rows, people):
+            return super().fit(Rows.of(2 * rows.load()), people)
+
+    (points, people), signs = classes, np.array([1.0, -1] * 4)
+    both = Rows.of(np.vstack([points, points * signs]))
+    plain = METHODS["wccn"]().fit(both, np.concatenate([people, people + 6]))
+    np.testing.assert_allclose(
+        Halved().fit_with_mirrors(Rows.of(points), people, signs).matrix, plain.matrix / 2, atol=1e-9
+    )
