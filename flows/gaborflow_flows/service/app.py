@@ -17,6 +17,7 @@ from gaborflow.numerics.resources import cores, one_blas_thread
 from gaborflow.synthetic import synthetic_face
 from gaborflow_flows.jobs import Job
 from gaborflow_flows.service.answers import Json, refusal
+from gaborflow_flows.service.batching import Batcher
 from gaborflow_flows.service.following import Follower, UnavailableError
 from gaborflow_flows.service.guard import MAX_BODY, Guard
 from gaborflow_flows.service.metrics import Metrics
@@ -62,6 +63,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         ThreadPoolExecutor(cores()) as app.state.recognising,
         ThreadPoolExecutor(2) as app.state.drawing,
     ):
+        app.state.batcher = Batcher(app.state.follower, app.state.recognising)
         await asyncio.wrap_future(app.state.recognising.submit(_warm_up, app.state.follower))
         following = asyncio.create_task(_keep_following(app.state.follower))
         yield

@@ -47,16 +47,12 @@ async def identify(
 ) -> Json:
     """Name each face in one picture or several, as `gaborflow identify --json` does."""
     uploads = await read_uploads(image, eyes or ())
-
-    def question(served: Served) -> Json:
-        model, results = served.model, []
-        for upload in uploads:
-            (found,) = model.identify_seen([upload.faces(model)], top)
-            request.app.state.metrics.identified(found)
-            results += [answer_as_json(upload.name, each) for each in found]
-        return Json({"results": results, "skipped": [], "threshold": model.threshold})
-
-    return await _ask(request, question)
+    state, results = request.app.state, []
+    answer = await asyncio.wrap_future(state.batcher.identify(uploads, top, request.state.arrived))
+    for upload, found in zip(uploads, answer.pictures, strict=True):
+        state.metrics.identified(found)
+        results += [answer_as_json(upload.name, each) for each in found]
+    return Json({"results": results, "skipped": [], "threshold": answer.threshold})
 
 
 @router.post("/verify", response_model=answers.Verified)
