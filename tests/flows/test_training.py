@@ -156,7 +156,7 @@ def test_a_method_that_cannot_scale_refuses_before_any_work(cli, faces, workspac
 def test_a_run_that_will_not_fit_says_so_first(cli, faces, monkeypatch):
     monkeypatch.setattr(Files, "free_bytes", lambda *_: 10**7)
     message = cli.error("train", faces, "--recipe", "gabor-nnda")
-    assert "42.8 MB" in message
+    assert "42.9 MB" in message  # 16 images, each with 40 × 128² magnitudes and 1.5 × 10,240 more floats
     assert "--stacks none" in message
     assert cli("train", faces, "--recipe", "gabor-nnda", "--stacks", "none")["promoted"]
 
