@@ -6,8 +6,9 @@ that ranks the faces, and gives a second chance to one that narrowly failed.
 
 import cmath
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +47,9 @@ ROLL = 22  # degrees, by which a second look turns the picture each way
 MOST_FACES = 200
 VOTE = 1500  # a test's vote of 1 as an integer: a stage's ten tests, each from −1 to 1, must fit in 16 bits
 
+_Group = tuple[complex, float, float]
+"""The centre, side and votes of a cluster of windows."""
+
 
 @dataclass(frozen=True)
 class Cascade:
@@ -54,18 +58,53 @@ class Cascade:
     name = "cascade"
     least_likeness = 0.3
 
-    def detect(self, picture: OpenPicture, thorough: bool = False) -> list[Detection]:
+    def looks(self, picture: OpenPicture) -> Iterator[list[Detection]]:
+        """The closer look also tries the picture turned each way."""
         smallest = smallest_face(picture.size)
         values, scale = picture.grey(shrink=smallest / WINDOW)
-        grey, found = eight_bits(np.nan_to_num(values)), []
+        grey = eight_bits(np.nan_to_num(values))
         middle, sides = complex(*grey.shape[::-1]) / 2, _sides(max(smallest * scale, WINDOW), min(grey.shape))
-        for degrees in (0, ROLL, -ROLL) if thorough else (0,):
-            turn = cmath.rect(1, math.radians(degrees))
-            turned = _turned(grey, middle, turn) if degrees else grey
-            for centre, side, votes in _faces(turned, sides, DOUBTFUL if thorough else LIKELY):
+        upright = _Scan(grey, sides)
+
+        def placed(groups: list[_Group], turn: complex = 1) -> list[Detection]:
+            found = []
+            for centre, side, votes in groups:
                 eyes = middle + (centre + 1j * EYE_LEVEL * side - middle) * turn
                 found.append(Detection(eyes / scale, EYE_SPAN * side * turn / scale, min(votes / CLEAR, 1)))
-        return found
+            return found
+
+        yield placed(upright.likely())
+        doubtful = placed(upright.doubtful())
+        for degrees in (ROLL, -ROLL):
+            turn = cmath.rect(1, math.radians(degrees))
+            doubtful += placed(_Scan(_turned(grey, middle, turn), sides).doubtful(), turn)
+        yield doubtful
+
+
+@dataclass(frozen=True)
+class _Scan:
+    """One picture's windows, of which none is tried twice."""
+
+    grey: np.ndarray
+    sides: list[float]
+
+    def likely(self) -> list[_Group]:
+        """The smallest windows are half of the work, so a portrait does without them."""
+        faces = _grouped(self._larger, LIKELY)
+        if any(votes >= CLEAR and side >= PORTRAIT * max(self.grey.shape) for _, side, votes in faces):
+            return faces
+        return _grouped(self._all, LIKELY)
+
+    def doubtful(self) -> list[_Group]:
+        return _grouped(self._all, DOUBTFUL)
+
+    @cached_property
+    def _larger(self) -> np.ndarray:
+        return _windows(self.grey, self.sides[SMALLEST_SCALES:])
+
+    @cached_property
+    def _all(self) -> np.ndarray:
+        return np.vstack([_windows(self.grey, self.sides[:SMALLEST_SCALES]), self._larger])
 
 
 def _turned(grey: np.ndarray, middle: complex, turn: complex) -> np.ndarray:
@@ -113,15 +152,6 @@ def _sides(smallest: float, largest: int) -> list[float]:
     return [smallest * 2 ** (step / SCALES_AN_OCTAVE) for step in range(steps)]
 
 
-def _faces(grey: np.ndarray, sides: list[float], fewest: float) -> list[tuple[complex, float, float]]:
-    """The smallest windows are half of the work, so a first look at a portrait does without them."""
-    windows = _windows(grey, sides[SMALLEST_SCALES:])
-    faces = _grouped(windows, fewest)
-    if fewest == LIKELY and any(votes >= CLEAR and side >= PORTRAIT * max(grey.shape) for _, side, votes in faces):
-        return faces
-    return _grouped(np.vstack([_windows(grey, sides[:SMALLEST_SCALES]), windows]), fewest)
-
-
 def _windows(grey: np.ndarray, sides: list[float]) -> np.ndarray:
     """(n, 4): the centre's x and y, the side, and the stages passed, of each window that came near to a face."""
     (height, width), found, larger = grey.shape, [], np.asarray(grey, np.float32)
@@ -150,8 +180,8 @@ def _near_misses(passed: np.ndarray, level: tuple[int, int], picture: tuple[int,
     return found
 
 
-def _grouped(windows: np.ndarray, fewest: float) -> list[tuple[complex, float, float]]:
-    """The centre, side and votes of each cluster of windows. Each stage that a window missed halves its vote."""
+def _grouped(windows: np.ndarray, fewest: float) -> list[_Group]:
+    """The clusters of windows that have enough votes. Each stage that a window missed halves its vote."""
     centres, sides, votes = windows[:, 0] + 1j * windows[:, 1], windows[:, 2], 2 ** (windows[:, 3] - STAGES)
     groups, free = [], np.ones(len(windows), bool)
     for seed in np.argsort(-votes, kind="stable")[: np.count_nonzero(votes >= fewest / 8)].tolist():
@@ -161,10 +191,8 @@ def _grouped(windows: np.ndarray, fewest: float) -> list[tuple[complex, float, f
 
 
 @compiled
-def _cluster(
-    centres: np.ndarray, sides: np.ndarray, votes: np.ndarray, free: np.ndarray, seed: int
-) -> tuple[complex, float, float]:
-    """The centre, side and votes of the free windows around a seed, which are then no longer free."""
+def _cluster(centres: np.ndarray, sides: np.ndarray, votes: np.ndarray, free: np.ndarray, seed: int) -> _Group:
+    """The free windows around a seed, which are then no longer free."""
     centre, side = centres[seed], sides[seed]
     for last in (False, True):  # the first round moves to the middle of the cluster
         centre_sum, side_sum, vote_sum = 0j, 0.0, 0.0

@@ -1,5 +1,6 @@
 """What a detector is, and what it gives."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -72,8 +73,11 @@ class Detector(Protocol):
     def least_likeness(self) -> float:
         """To the mean face, that even its surest detection must reach once it is aligned."""
 
-    def detect(self, picture: OpenPicture, thorough: bool = False) -> list[Detection]:
-        """Likely faces. A `thorough` look costs more, and also gives doubtful ones."""
+    def looks(self, picture: OpenPicture) -> Iterator[list[Detection]]:
+        """Two lists: the likely faces, and then those of a closer look, which gives doubtful ones too.
+
+        The closer look is taken only if it is asked for, and builds on the first.
+        """
 
 
 def smallest_face(size: tuple[int, int]) -> float:

@@ -55,13 +55,13 @@ class FaceFinder:
 
     def find(self, picture: OpenPicture) -> list[Detection]:
         """Every face, the most prominent first. A group, or a picture with no plain face, gets a closer look."""
-        likely = sorted(self.detector.detect(picture), key=lambda face: -face.confidence)
+        looks = self.detector.looks(picture)
+        likely = sorted(next(looks), key=lambda face: -face.confidence)
         surest = [face for n, face in enumerate(likely) if not any(map(face.overlaps, likely[:n]))]
         faces = self._added(picture, [], surest)  # most other boxes lie on these, and then need no aligning
         faces = self._added(picture, faces, [face for face in likely if face not in surest])
         if len(faces) > 1 or not any(likeness >= PLAIN_LIKENESS for _, likeness in faces):
-            doubtful = self.detector.detect(picture, thorough=True)
-            doubtful.sort(key=lambda face: -face.confidence * face.side**2)
+            doubtful = sorted(next(looks), key=lambda face: -face.confidence * face.side**2)
             del doubtful[MOST_DOUBTFUL * max(1, len(faces)) :]
             faces = self._added(picture, faces, doubtful + _usual_places(picture.size))
         return sorted((face for face, _ in faces), key=lambda face: -face.prominence(picture.size))

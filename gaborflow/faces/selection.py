@@ -25,7 +25,7 @@ def are_photographs(sample: Iterable[OpenPicture]) -> bool:
     verdicts = []
     for picture in sample:
         with suppress(InputError):
-            faces = Cascade().detect(picture) if max(picture.size) > LARGEST_CROP else []
+            faces = next(Cascade().looks(picture)) if max(picture.size) > LARGEST_CROP else []
             sides = [face.side for face in faces if face.confidence >= SURE]
             verdicts.append(bool(sides) and max(sides) < FILLED * np.sqrt(np.prod(picture.size)))
     return bool(verdicts) and bool(np.mean(verdicts) >= PHOTOGRAPHS)
@@ -52,7 +52,7 @@ def mean_face_samples(detector: Detector, sample: Iterable[OpenPicture]) -> tupl
     numbers, around = [], []
     for number, picture in enumerate(sample):
         with suppress(InputError):
-            if faces := detector.detect(picture):
+            if faces := next(detector.looks(picture)):
                 around += patches(picture, [max(faces, key=lambda face: (face.confidence, face.side))])
                 numbers.append(number)
     if not around:

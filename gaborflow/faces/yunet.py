@@ -3,6 +3,7 @@
 import hashlib
 import os
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 MAX_BYTES = 64 * 2**20
 SMALLEST, LARGEST = 19, 280  # the faces that the network sees well, in pixels a side
 LIKELY, DOUBTFUL, CLEAR = 0.6, 0.3, 0.85  # its scores
+SCORE = 14  # where one is in its row
 
 _opened = threading.local()  # a network holds its input, so each thread has its own
 _opening = threading.Lock()  # OpenCV's log level is the whole process's
@@ -37,7 +39,7 @@ class YuNet:
         try:
             with open(path, "rb") as file:
                 detector = cls(file.read(MAX_BYTES))
-            detector.run(np.zeros((32, 32, 3), np.uint8), LIKELY)
+            detector.run(np.zeros((32, 32, 3), np.uint8))
         except (OSError, InputError) as error:
             raise InputError(f"cannot use the detector {path}: {getattr(error, 'strerror', error)}") from None
         return detector
@@ -59,26 +61,30 @@ class YuNet:
             raise GaborflowError(f"the hub's YuNet does not have the expected checksum: {advice}")
         return cls(weights)
 
-    def detect(self, picture: OpenPicture, thorough: bool = False) -> list[Detection]:
-        scale, found = SMALLEST / smallest_face(picture.size), []
+    def looks(self, picture: OpenPicture) -> Iterator[list[Detection]]:
+        found = list(self._at_each_scale(picture))
+        yield [detection_of(row, scale) for row, scale in found if row[SCORE] >= LIKELY]
+        yield [detection_of(row, scale) for row, scale in found]
+
+    def _at_each_scale(self, picture: OpenPicture) -> Iterator[tuple[np.ndarray, float]]:
+        """The network's rows, each with the scale of the picture that it was found in."""
+        scale = SMALLEST / smallest_face(picture.size)
         image = Image.fromarray(picture.colour(shrink=1 / scale).values)
         while True:
             size = tuple(max(1, round(length * scale)) for length in picture.size[::-1])
             image = image.resize(size, Image.Resampling.BILINEAR)  # type: ignore[arg-type]
-            rows = self.run(np.asarray(image), DOUBTFUL if thorough else LIKELY)
-            found += [detection_of(row, scale) for row in rows]
+            yield from ((row, scale) for row in self.run(np.asarray(image)))
             if min(size) <= LARGEST:
-                return found
+                return
             scale /= 6
 
-    def run(self, rgb: np.ndarray, least_score: float) -> np.ndarray:
+    def run(self, rgb: np.ndarray) -> np.ndarray:
         """A row for each face: its box, five points (the eyes, the nose, the mouth's corners), and its score."""
         import cv2
 
         try:
             network = self._network()
             network.setInputSize(rgb.shape[1::-1])
-            network.setScoreThreshold(least_score)
             rows = network.detect(np.ascontiguousarray(rgb[..., ::-1]))[1]
         except cv2.error:
             raise InputError("it is not a YuNet model that OpenCV can run") from None
@@ -93,7 +99,7 @@ class YuNet:
             with _opening:
                 level = logging.setLogLevel(logging.LOG_LEVEL_SILENT)  # it would print advice meant for its developers
                 try:
-                    _opened.network = cv2.FaceDetectorYN.create("onnx", *buffers, (32, 32))
+                    _opened.network = cv2.FaceDetectorYN.create("onnx", *buffers, (32, 32), DOUBTFUL)
                 finally:
                     logging.setLogLevel(level)
             _opened.weights = self.weights
@@ -105,5 +111,5 @@ def detection_of(row: np.ndarray, scale: float) -> Detection:
     left, right, _, *corners = (row[4:14:2] + 1j * row[5:14:2]).astype(complex) / scale
     middle, mouth = (left + right) / 2, sum(corners) / 2
     span = (right - left + 2 * (mouth - middle) / 1j) / 3
-    confidence = np.clip((row[14] - LIKELY) / (CLEAR - LIKELY), 0, 1)
+    confidence = np.clip((row[SCORE] - LIKELY) / (CLEAR - LIKELY), 0, 1)
     return Detection(complex(middle), complex(span), float(confidence))

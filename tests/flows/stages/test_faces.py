@@ -101,7 +101,7 @@ def test_a_workspace_keeps_its_choice_and_crops_load_no_detector(cli, faces, tmp
         (folder := tmp_path / f"drawings/p{person}").mkdir(parents=True)
         for shot in range(3):
             (folder / f"{shot}.png").write_bytes(encoded(synthetic_photograph([person], shot)))
-    monkeypatch.setattr("gaborflow.faces.cascade.Cascade.detect", None)
+    monkeypatch.setattr("gaborflow.faces.cascade.Cascade.looks", None)
     assert cli.train(faces)["detector"] == "none"
     cli.train("drawings", "--detector", "none")
     assert cli.train("drawings")["unchanged"]

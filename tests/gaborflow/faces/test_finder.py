@@ -40,7 +40,7 @@ def test_the_cascade_finds_the_face_that_scikit_image_does():
     grey = np.asarray(Image.fromarray(skimage.data.astronaut()).convert("L"))
     theirs = skimage.feature.Cascade(skimage.data.lbp_frontal_face_cascade_filename())
     (box,) = theirs.detect_multi_scale(grey, 1.2, 1, (60, 60), (123, 123))
-    ours = max(Cascade().detect(OpenPicture(grey)), key=lambda face: face.confidence)
+    ours = max(next(Cascade().looks(OpenPicture(grey))), key=lambda face: face.confidence)
     assert abs(ours.centre - complex(box["c"] + box["width"] / 2, box["r"] + box["height"] / 2)) < 0.15 * box["width"]
 
 
@@ -93,7 +93,7 @@ def test_a_box_on_a_plain_face_that_is_already_found_is_not_aligned(finder, port
     picture = OpenPicture(portraits[60])
     (face,) = finder.find(picture)
     boxes = [face._replace(middle=face.middle + 9, confidence=0.5), face._replace(confidence=1)]
-    twice = FaceFinder(SimpleNamespace(detect=lambda _: boxes, least_likeness=0.3), finder.template)
+    twice = FaceFinder(SimpleNamespace(looks=lambda _: iter([boxes]), least_likeness=0.3), finder.template)
     with patch.object(alignment, "features_at", wraps=alignment.features_at) as cropping:
         (found,) = twice.find(picture)
     assert [call.args[1] for call in cropping.call_args_list] == [[boxes[1]]]  # once, since it starts aligned

@@ -60,7 +60,7 @@ def test_a_row_of_the_network_becomes_eyes_in_the_pictures_own_pixels():
 def test_the_real_network_finds_faces_and_travels_in_the_model(data, tmp_path):
     if not (file := os.environ.get("GABORFLOW_TEST_YUNET")):
         pytest.skip("GABORFLOW_TEST_YUNET is not set: see docs/development.md")
-    (face,) = detector_named(file).detect(OpenPicture(skimage.data.astronaut()))[:1]
+    (face,) = next(detector_named(file).looks(OpenPicture(skimage.data.astronaut())))[:1]
     assert abs(face.middle - (225 + 102j)) < 10
     paths = sorted(data.glob("photos/known/A*/*_000[1-4].jpg"))
     gaborflow.fit(paths, [path.parent.name for path in paths], detector=file).save(tmp_path / "model")
