@@ -25,7 +25,7 @@ from gaborflow.search import cells, neighbours
 from gaborflow.search.distances import Metric, exact, unit
 from gaborflow.search.gallery import Images
 from gaborflow.search.index import Index
-from gaborflow_storage.workspace.cache import keep_in
+from gaborflow_storage.workspace.stores.blocks import keep_in
 
 from measure import data, report
 

@@ -35,9 +35,9 @@ from gaborflow_storage.sources.entries import Entry
 from gaborflow_storage.sources.entry_table import EntryTable, Shard
 from gaborflow_storage.sources.label_rules import Clue
 from gaborflow_storage.sources.listing import Listing, Source
-from gaborflow_storage.workspace.cache import keep_in
 from gaborflow_storage.workspace.catalogs import save_catalog
 from gaborflow_storage.workspace.layout import Workspace
+from gaborflow_storage.workspace.stores.blocks import keep_in
 from gaborflow_storage.workspace.stores.dataset import Dataset
 from gaborflow_storage.workspace.stores.inventory import Batch, Written
 from gaborflow_storage.workspace.stores.segments import Segment, block_of

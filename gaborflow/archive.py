@@ -48,28 +48,34 @@ def write_archive(path: str | PathLike[str], meta: Mapping[str, Any], arrays: Ma
                     member.write(np.ascontiguousarray(chunk, values.dtype).reshape(-1).view(np.uint8).data)
 
 
-def read_archive(
-    path: str | PathLike[str], name: str | None = None, check: bool = True
-) -> tuple[dict[str, Any], Arrays]:
-    """The JSON, and read-only arrays mapped from the file. Errors call the file `name`.
-
-    Only a file that was checked a moment ago may be opened without `check`.
-    """
+def read_archive(path: str | PathLike[str], name: str | None = None) -> tuple[dict[str, Any], Arrays]:
+    """The JSON, and read-only arrays mapped from the file. Errors call the file `name`."""
     with open(path, "rb") as file:
         try:
             archive = zipfile.ZipFile(file)
             meta = json.loads(archive.read("meta.json"))
             memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
             keys = meta.pop("arrays")
-            checked = {key: check and SUMS + key not in keys for key in keys}
+            checked = {key: SUMS + key not in keys for key in keys}
             return meta, {key: _mapped(memory, archive.getinfo(f"{key}.npy"), checked[key]) for key in keys}
         except Exception as error:  # a flipped bit can surface in zipfile, struct, json or NumPy
             raise DamageError(f"{name or path} is damaged, or is not a gaborflow file ({error})") from None
 
 
-def _mapped(memory: memoryview, info: zipfile.ZipInfo, check: bool) -> np.ndarray:
+def array_ends(path: str) -> dict[str, int]:
+    """The byte at which each array ends, in a file that was checked or written a moment ago."""
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as memory:
+        members = zipfile.ZipFile(file).infolist()
+        return {info.filename.removesuffix(".npy"): _bytes_of(memory, info).stop for info in members}
+
+
+def _bytes_of(memory: memoryview | mmap.mmap, info: zipfile.ZipInfo) -> slice:
     start = info.header_offset + 30 + sum(struct.unpack_from("<HH", memory, info.header_offset + 26))
-    member = memory[start : start + info.file_size]
+    return slice(start, start + info.file_size)
+
+
+def _mapped(memory: memoryview, info: zipfile.ZipInfo, check: bool) -> np.ndarray:
+    member = memory[_bytes_of(memory, info)]
     if check and zlib.crc32(member) != info.CRC:
         raise ValueError(f"{info.filename} fails its checksum")
     header = io.BytesIO(member[:4096])

@@ -13,12 +13,12 @@ from gaborflow.errors import DamageError, GaborflowError
 from gaborflow_flows.jobs import Job
 from gaborflow_flows.runtime.cluster import Cluster
 from gaborflow_flows.terminal import progress_bar
-from gaborflow_storage.workspace.cache import keep_in
 from gaborflow_storage.workspace.documents import now
 from gaborflow_storage.workspace.layout import Workspace
 from gaborflow_storage.workspace.lock import locked
 from gaborflow_storage.workspace.migration import migrate
 from gaborflow_storage.workspace.runs import UNFINISHED, LastRun, Started, end_run
+from gaborflow_storage.workspace.stores.blocks import keep_in
 from gaborflow_storage.workspace.stores.segments import Family, mend
 
 P = ParamSpec("P")

@@ -1,19 +1,12 @@
-"""Stage results by content key, and arrays that last for one run."""
+"""Stage results by content key."""
 
-import io
-import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
-
-import numpy as np
 
 from gaborflow.archive import Arrays, read_archive, write_archive
 from gaborflow.errors import DamageError
-from gaborflow.numerics.engine import ALL
-from gaborflow_storage.files import LOCAL, files_at
+from gaborflow_storage.files import files_at
 
 Computed = tuple[dict[str, Any], Arrays]
 
@@ -37,27 +30,3 @@ def cached(url: str, compute: Callable[[], Computed]) -> tuple[dict[str, Any], A
     meta, arrays = compute()
     remember(url, meta, arrays)
     return meta, arrays, False
-
-
-@dataclass(frozen=True)
-class Scratch:
-    """An array in the run's scratch folder."""
-
-    url: str
-
-    def load(self, index: slice | np.ndarray = ALL) -> np.ndarray:
-        return np.asarray(np.load(self.url, mmap_mode="r") if files_at(self.url) is LOCAL else _download(self.url))[
-            index
-        ]
-
-
-@lru_cache(maxsize=2)
-def _download(url: str) -> np.ndarray:
-    return np.load(io.BytesIO(files_at(url).read(url)))
-
-
-def keep_in(folder: str, array: np.ndarray) -> Scratch:
-    url = f"{folder}/{uuid.uuid4().hex}.npy"
-    with files_at(url).creating(url, durable=False) as path, path.open("wb") as file:
-        np.save(file, array)
-    return Scratch(url)

@@ -25,7 +25,7 @@ from gaborflow_flows.jobs import Job
 from gaborflow_flows.runtime import workers
 from gaborflow_flows.runtime.cluster import Cluster
 from gaborflow_flows.runtime.run import running
-from gaborflow_storage.workspace.cache import keep_in
+from gaborflow_storage.workspace.stores.blocks import keep_in
 from gaborflow_storage.workspace.stores.segments import Family
 
 from drawn import SMALL, draw, draw_people

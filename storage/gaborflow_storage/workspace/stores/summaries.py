@@ -4,18 +4,18 @@ Each segment of features has one archive of them, which holds the rows that a ru
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from gaborflow.archive import Arrays, read_archive
+from gaborflow.archive import Arrays, array_ends
 from gaborflow.maps import Map
-from gaborflow.numerics.engine import ALL, SERIAL, Block
+from gaborflow.numerics.engine import SERIAL, Block
 from gaborflow.rows import Part, Rows
 from gaborflow_storage.files import LOCAL, files_at
 from gaborflow_storage.workspace.cache import recall, remember
+from gaborflow_storage.workspace.stores.blocks import InFile
 from gaborflow_storage.workspace.stores.dataset import Dataset
 from gaborflow_storage.workspace.stores.segments import summary_name
 
@@ -62,22 +62,15 @@ def _of_segment(maps: Mapping[str, Map], keep: Callable[[np.ndarray], Block], wa
     order = np.argsort(arrays["keys"])
     places = order[np.searchsorted(arrays["keys"], wanted.keys, sorter=order)]
     index = range(len(places)) if np.array_equal(places, np.arange(len(places))) else places
-    if files_at(wanted.url) is LOCAL:
-        return _Found({name: Part(_Member(wanted.url, name), index) for name in maps}, computed)
-    return _Found({name: Part(keep(arrays[name]), index) for name in maps}, computed)
+    if files_at(wanted.url) is not LOCAL:
+        return _Found({name: Part(keep(arrays[name]), index) for name in maps}, computed)
+    ends, parts = array_ends(wanted.url), {}
+    for name in maps:
+        array = arrays[name]
+        parts[name] = Part(InFile(wanted.url, ends[name] - array.nbytes, array.shape, array.dtype), index)
+    return _Found(parts, computed)
 
 
 def _computed(maps: Mapping[str, Map], wanted: _Wanted) -> Arrays:
     chunks = [[each(chunk).reshape(len(chunk), -1) for each in maps.values()] for chunk in wanted.features]
     return dict(zip(maps, map(np.concatenate, zip(*chunks, strict=True)), strict=True)) | {"keys": wanted.keys}
-
-
-@dataclass(frozen=True)
-class _Member:
-    """An array of a local archive that this run has written or checked."""
-
-    path: str
-    name: str
-
-    def load(self, index: slice | np.ndarray = ALL) -> np.ndarray:
-        return read_archive(self.path, check=False)[1][self.name][index]
