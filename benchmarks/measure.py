@@ -31,10 +31,12 @@ class Finished(NamedTuple):
         return ", ".join(f"{stage['stage']} {stage['seconds']:.1f}" for stage in self.result["stages"])
 
 
+def setting(name: str) -> str:
+    return os.environ.get(name) or sys.exit(f"Set {name}: see docs/development.md")
+
+
 def data(path: str) -> Path:
-    if "GABORFLOW_TEST_DATA" not in os.environ:
-        sys.exit("Set GABORFLOW_TEST_DATA to the folder of face data: see docs/development.md")
-    return Path(os.environ["GABORFLOW_TEST_DATA"]) / path
+    return Path(setting("GABORFLOW_TEST_DATA")) / path
 
 
 def process(*command: object, memory: bool = False, environment: dict[str, str] | None = None) -> Finished:

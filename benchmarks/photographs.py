@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -12,14 +11,10 @@ from PIL import Image
 
 from gaborflow import Model
 
-from measure import data, gaborflow, process, report
+from measure import data, gaborflow, process, report, setting
 from strangers import fitted, named, people_of, right
 
 BACKGROUND = 4000
-
-
-def _setting(name: str) -> str:
-    return os.environ.get(name) or sys.exit(f"Set {name}: see docs/development.md")
 
 
 def _detectors() -> list[str]:
@@ -52,7 +47,7 @@ def _dlib(scratch: Path, paths: list[Path], *options: str) -> tuple[np.ndarray, 
     """Each picture's vector, or NaN where dlib finds no face, and the median seconds from file to vector."""
     (listed := scratch / "paths.json").write_text(json.dumps(list(map(str, paths))))
     found = process(
-        _setting("GABORFLOW_DLIB_PYTHON"), Path(__file__).with_name("dlib_vectors.py"), listed, *options
+        setting("GABORFLOW_DLIB_PYTHON"), Path(__file__).with_name("dlib_vectors.py"), listed, *options
     ).result
     return np.array(found["vectors"], float), float(np.median(found["seconds"]))
 
@@ -60,9 +55,7 @@ def _dlib(scratch: Path, paths: list[Path], *options: str) -> tuple[np.ndarray, 
 def gallery(scratch: Path) -> None:
     """30 people with five photographs each, by the model's own threshold, without and with a background."""
     taken = {path.parent.name for path in data("photos").glob("*/*/*")}
-    others = [
-        path for path in sorted(Path(_setting("GABORFLOW_LFW")).glob("[M-Z]*/*")) if path.parent.name not in taken
-    ]
+    others = [path for path in sorted(Path(setting("GABORFLOW_LFW")).glob("[M-Z]*/*")) if path.parent.name not in taken]
     background = _listed(scratch / "background.csv", others[:BACKGROUND])
     for detector in _detectors():
         for options in ((), ("--background", background)):
@@ -121,7 +114,7 @@ def pairs(scratch: Path) -> None:
     """LFW's 6,000 pairs, from the whole photographs, by LFW's own protocol."""
     for detector in _detectors():
         options = ("--detector", detector, "--workspace", scratch / "workspace", "--no-prefect", "--json")
-        run = gaborflow("evaluate", _setting("GABORFLOW_LFW"), "--protocol", f"pairs:{data('lfw-pairs.txt')}", *options)
+        run = gaborflow("evaluate", setting("GABORFLOW_LFW"), "--protocol", f"pairs:{data('lfw-pairs.txt')}", *options)
         print(
             Path(detector).name,
             run.result["results"],

@@ -20,6 +20,7 @@ def main() -> None:
     import accuracy
     import cleaning
     import commands
+    import entry_points
     import index
     import kernels
     import nights
@@ -66,6 +67,7 @@ def main() -> None:
         service.rates,
         service.changes,
         commands.upkeep,
+        entry_points.entry_points,
         index.index,
         index.graphs,
         index.lasting,
