@@ -12,7 +12,8 @@ from gaborflow.search.distances import unit
 CELL_ROWS = 512  # on average
 VISITS = 8  # the cells in which each row looks for its neighbours
 SAMPLE = 32  # rows for each cell, from which the directions are learnt
-ROUNDS = 4
+ROUNDS = 6
+CROWDED = 1.5  # times the average, from which a cell is halved
 NOBODY = -1
 
 
@@ -49,20 +50,37 @@ def by_cell(rows: Rows, people: np.ndarray) -> list[Comparison]:
 
 
 def _clustered(rows: Rows, people: np.ndarray) -> Cells:
-    """Spherical k-means on a seeded sample."""
+    """Spherical k-means on a seeded sample, with the cells kept to about one size."""
     # Past two million rows the cells grow, or choosing among them would cost more than searching them.
     count = max(1, min(len(rows) // CELL_ROWS, math.isqrt(VISITS * len(rows))))
     chosen = np.random.default_rng(0).choice(len(rows), min(len(rows), SAMPLE * count), replace=False)
     sample = rows.take(chosen)
     mean = sample.mean(axis=0)
-    sample -= mean
-    directions = unit(sample[:count])
+    sample = unit(sample - mean)
+    cells = list(np.arange(count)[:, None])
     for _ in range(ROUNDS):
+        directions = _directions(sample, _evened(sample, cells)[:count])
         homes = np.concatenate([(chunk @ directions.T).argmax(axis=1) for chunk in Rows.of(sample)])
         cells = [members for members in _rows_of_each(homes[:, None], len(directions)) if len(members)]
-        directions = unit(np.stack([unit(sample[members]).sum(axis=0) for members in cells]))
     seen = [np.unique(people[chosen[members]]) for members in cells]
-    return Cells(mean, directions, np.array([found[0] if len(found) == 1 else NOBODY for found in seen]))
+    owners = np.array([found[0] if len(found) == 1 else NOBODY for found in seen])
+    return Cells(mean, _directions(sample, cells), owners)
+
+
+def _directions(sample: np.ndarray, cells: list[np.ndarray]) -> np.ndarray:
+    return unit(np.stack([sample[members].sum(axis=0) for members in cells]))
+
+
+def _evened(sample: np.ndarray, cells: list[np.ndarray]) -> list[np.ndarray]:
+    """The cells, largest first, with the crowded ones halved: those have both the most rows and the most visitors."""
+    evened = []
+    for members in cells:
+        if len(members) < CROWDED * SAMPLE:
+            evened.append(members)
+        else:
+            along = sample[members] @ (sample[members[0]] - sample[members[1]])
+            evened += np.array_split(members[np.argsort(along, kind="stable")], 2)
+    return sorted(evened, key=len, reverse=True)
 
 
 def _routes(cells: Cells, rows: Rows, span: slice, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from gaborflow_flows.terminal import count
 from gaborflow_storage.keys import key_of
 from gaborflow_storage.workspace.cache import cached
 
-PROJECTION_VERSION = 2  # raise it whenever this stage's output changes
+PROJECTION_VERSION = 3  # raise it whenever this stage's output changes
 
 
 @stage("projection")

@@ -97,6 +97,15 @@ def test_a_row_is_compared_with_no_more_rows_in_a_larger_set(through_cells, monk
     assert compared(8000) < 1.2 * compared(1000) < 600
 
 
+def test_a_dense_part_of_the_set_does_not_crowd_one_cell(through_cells, monkeypatch):
+    monkeypatch.setattr("gaborflow.search.cells.CELL_ROWS", 50)
+    random = np.random.default_rng(0)
+    points = random.standard_normal((4000, 64))
+    points[:, 0] += random.exponential(3, 4000) * (np.arange(4000) % 2)  # half of them stream away in one direction
+    sizes = [len(cell.gallery) for cell in by_cell(Rows.of(points), np.arange(4000))]
+    assert max(sizes) < 3 * 50
+
+
 @pytest.mark.parametrize("others", [3, 300])
 def test_a_person_who_fills_many_cells_still_has_neighbours_among_others(through_cells, monkeypatch, others):
     monkeypatch.setattr("gaborflow.search.neighbours.RESERVE_ROWS", 10)
