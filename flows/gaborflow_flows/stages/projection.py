@@ -9,7 +9,7 @@ from gaborflow_flows.runtime.run import Run, stage
 from gaborflow_flows.stages.pca import Fitting
 from gaborflow_flows.terminal import count
 from gaborflow_storage.keys import key_of
-from gaborflow_storage.workspace.cache import cached
+from gaborflow_storage.workspace.cache import Computed, cached
 
 PROJECTION_VERSION = 3  # raise it whenever this stage's output changes
 
@@ -22,7 +22,13 @@ def project(run: Run, fitting: Fitting) -> Fitting:
     key = "projection-" + key_of(
         PROJECTION_VERSION, fitting.stages[-1], dataset.content_key, grouping, balance, method.model_dump()
     )
-    _, arrays, reused = cached(run.workspace.stage(key), lambda: ({}, pack_chain(fit.projection)))
+
+    def compute() -> Computed:
+        if method.searches:
+            run.cluster.expect(len(dataset))
+        return {}, pack_chain(fit.projection)
+
+    _, arrays, reused = cached(run.workspace.stage(key), compute)
     fit.projection = unpack_chain(arrays)
     width = (fit.basis + fit.projection)(np.zeros((1, dataset.views.width), np.float32)).shape[1]
     run.note(f"{method.method}, {count(width, 'dimension')}" if fit.reduces else "none", reused)
