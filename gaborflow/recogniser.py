@@ -1,5 +1,6 @@
 """The whole recogniser as a scikit-learn classifier."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -44,7 +45,9 @@ class Recogniser(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         labels = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
-        check_classification_targets(labels)
+        with warnings.catch_warnings():  # a gallery may well have one picture of most people
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            check_classification_targets(labels)
         classes = np.unique(labels)
         if self.stranger is not None and self.stranger in classes.tolist():
             raise InputError(f"stranger={self.stranger!r} is also a person's label: choose another")

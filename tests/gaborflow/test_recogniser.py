@@ -75,3 +75,9 @@ def test_a_table_or_a_stranger_who_is_also_a_person_is_refused():
         Recogniser().fit([], PEOPLE)
     with pytest.raises(InputError, match="also a person's label"):
         Recogniser(stranger=0).fit(IMAGES, PEOPLE)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_picture_of_each_person_draws_no_warning():
+    images = [face(person, 0) for person in range(1, 25)]
+    assert len(Recogniser(overrides=SMALL).fit(images, range(24)).classes_) == 24
