@@ -76,11 +76,9 @@ def identify(
     with engine_for(place, url, asked) as (engine, shared_url):
         found = identify_probes(opened, asked, top, engine, shared_url)
     if annotate:
-        from gaborflow_flows.report.annotation import annotated, save_new
-        from gaborflow_storage.sources.entries import open_entry
+        from gaborflow_flows.report.annotation import save_annotated
 
-        for entry, answers in found.results:
-            save_new(annotated(open_entry(entry), answers), annotate, entry.path)
+        save_annotated(found.results, annotate)
         warn(f"Drew {count(len(found.results), 'picture')} in {annotate}")
     if opened.threshold is None:
         warn(UNCALIBRATED)

@@ -1,7 +1,9 @@
 """Pictures with a box and an answer drawn on each face."""
 
+import io
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +11,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from gaborflow.faces.decoding import OpenPicture
 from gaborflow.model import Identity
+from gaborflow.numerics.engine import Threads
 from gaborflow_flows.terminal import plain
+from gaborflow_storage.sources.entries import Entry, open_entry
 
 SMALLEST, LARGEST = 320, 2400  # pixels on the longer side of what is drawn
 NAMED, UNNAMED = "#0b7a3b", "#b3410e"
@@ -35,12 +39,26 @@ def annotated(picture: OpenPicture, answers: Sequence[Identity]) -> Image.Image:
     return image
 
 
-def save_new(image: Image.Image, folder: Path, source: str) -> Path:
-    """Under the source's own name, with a number if that is taken. No file is ever replaced."""
-    stem = re.sub(r"[^\w.-]", "_", posixpath.splitext(posixpath.basename(source))[0]).lstrip(".")[:60] or "picture"
-    number = 1
-    while (path := folder / (f"{stem}.jpg" if number == 1 else f"{stem}-{number}.jpg")).exists():
-        number += 1
+def save_annotated(results: Sequence[tuple[Entry, Sequence[Identity]]], folder: Path) -> None:
+    """Each under its source's own name, with a number if that is taken. No file is ever replaced."""
     folder.mkdir(parents=True, exist_ok=True)
-    image.save(path, quality=90)
-    return path
+    numbers: Counter[str] = Counter()  # the last that was tried for each name, which thousands of pictures may share
+    for (entry, _), jpeg in zip(results, Threads().map(_jpeg, results), strict=True):
+        stem = _stem(entry.path)
+        while True:
+            numbers[stem] += 1
+            path = folder / (f"{stem}.jpg" if numbers[stem] == 1 else f"{stem}-{numbers[stem]}.jpg")
+            if not path.exists():
+                break
+        path.write_bytes(jpeg)
+
+
+def _jpeg(result: tuple[Entry, Sequence[Identity]]) -> bytes:
+    entry, answers = result
+    annotated(open_entry(entry), answers).save(file := io.BytesIO(), "JPEG", quality=90)
+    return file.getvalue()
+
+
+def _stem(source: str) -> str:
+    stem = posixpath.splitext(posixpath.basename(source))[0]
+    return re.sub(r"[^\w.-]", "_", stem).lstrip(".")[:60] or "picture"
