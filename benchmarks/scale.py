@@ -103,5 +103,5 @@ def _cpu_seconds(run: Run) -> np.ndarray:
 
 
 def million(scratch: Path) -> None:
-    """The default and the theses' recipes on 1,000,000 images. It takes 65 GB of disk."""
+    """The default and the theses' recipes on 1,000,000 images. It takes 60 GB of disk."""
     _compare(scratch, range(10**6), ["default"], GRAPH_RECIPES)
