@@ -4,7 +4,6 @@ import csv
 import json
 import os
 import shutil
-import sys
 from collections.abc import Iterable
 from itertools import combinations
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from large_set import grow
-from measure import data, gaborflow, process
+from measure import data, gaborflow, process, setting
 
 Labelled = dict[Path, str]
 
@@ -109,9 +108,7 @@ def _pairwise(groups: list[list[str]], truth: dict[str, str]) -> str:
 
 def _background(scratch: Path, but: set[str]) -> Path:
     """LFW's people from M to Z, less these."""
-    if "GABORFLOW_LFW" not in os.environ:
-        sys.exit("Set GABORFLOW_LFW to the folder of LFW's original photographs")
-    images = _in_folders(Path(os.environ["GABORFLOW_LFW"]).glob("[M-Z]*/*"))
+    images = _in_folders(Path(setting("GABORFLOW_LFW")).glob("[M-Z]*/*"))
     return _as_list(scratch / "background.csv", {path: label for path, label in images.items() if label not in but})
 
 

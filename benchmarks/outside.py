@@ -3,7 +3,6 @@
 It needs dlib, LFW's folder of people in GABORFLOW_LFW, and the folder of dlib's weights (.dat) in DLIB_MODELS.
 """
 
-import os
 import re
 import sys
 from functools import cache
@@ -17,6 +16,8 @@ import gaborflow
 from gaborflow.faces.decoding import OpenPicture
 from gaborflow.features.kinds import Features
 
+from measure import setting
+
 PEOPLE, STRANGERS = 150, 600
 KIND = "resnet:ResNet"
 WEIGHTS, LANDMARKS = "dlib_face_recognition_resnet_model_v1.dat", "shape_predictor_5_face_landmarks.dat"
@@ -25,7 +26,7 @@ DLIB_THRESHOLD = 0.6  # its usual one
 
 def _split() -> tuple[list[Path], list[Path], list[Path]]:
     """Three photographs of each person for the gallery and two to probe with, and one of each stranger."""
-    people = [sorted(each.iterdir()) for each in sorted(Path(os.environ["GABORFLOW_LFW"]).iterdir()) if each.is_dir()]
+    people = [sorted(each.iterdir()) for each in sorted(Path(setting("GABORFLOW_LFW")).iterdir()) if each.is_dir()]
     people = [people[n] for n in np.random.default_rng(1).permutation(len(people))]
     known = [photos for photos in people if len(photos) >= 5][:PEOPLE]
     strangers = [photos[0] for photos in people if len(photos) < 5][:STRANGERS]
@@ -73,7 +74,7 @@ def _dlib_alone(gallery: list[Path], known: list[Path], strangers: list[Path]) -
     """With its own detector and landmarks, on the face nearest the middle, and by the nearest Euclidean distance."""
     import dlib
 
-    folder, detect = Path(os.environ["DLIB_MODELS"]), dlib.get_frontal_face_detector()
+    folder, detect = Path(setting("DLIB_MODELS")), dlib.get_frontal_face_detector()
     landmarks = dlib.shape_predictor(str(folder / LANDMARKS))
     network = dlib.face_recognition_model_v1(str(folder / WEIGHTS))
 
@@ -96,7 +97,7 @@ def outside_view(scratch: Path) -> None:
     """dlib's ResNet alone, and as an outside view beside the Gabor features."""
     _install_example(scratch)
     gallery, known, strangers = _split()
-    labels, weights = [photo.parent.name for photo in gallery], Path(os.environ["DLIB_MODELS"], WEIGHTS)
+    labels, weights = [photo.parent.name for photo in gallery], Path(setting("DLIB_MODELS"), WEIGHTS)
     recipes = {
         "both": [f"outside.kind={KIND}", f"outside.weights={weights}"],
         "the Gabor views alone": [],
