@@ -4,11 +4,10 @@
 it already, from a cache or from another fit, only has to assign it.
 """
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
@@ -21,6 +20,7 @@ from gaborflow.maps import Blend, Chain, Columns, Joined, Linear, MirroredBasis,
 from gaborflow.methods.base import Method, ridged
 from gaborflow.methods.whitening import Wccn, whitener
 from gaborflow.numerics.engine import SERIAL, spans, spread_over
+from gaborflow.numerics.once import once
 from gaborflow.numerics.pca import fit_pca, route
 from gaborflow.numerics.remainder import WithRemainder
 from gaborflow.recipe import FEWEST_PEOPLE, Recipe
@@ -29,8 +29,6 @@ from gaborflow.search.cohort import Cohort
 from gaborflow.search.distances import unit
 from gaborflow.search.gallery import Gallery, Images
 from gaborflow.search.norms import Norms
-
-T = TypeVar("T")
 
 FAIR_SHARE, TIMES_THE_MEDIAN = 24, 4  # with `balance`, the fit takes the larger of these from one person
 LARGE_BACKGROUND, TIMES_THE_GALLERY = 1000, 3  # a background of both these sizes has PCA to itself
@@ -80,14 +78,6 @@ class _SideView(NamedTuple):
     weight: float  # against all the views before it
 
 
-class _step(cached_property[T]):
-    """Without the lock of Python 3.11's, which all instances share: fits in separate threads would take turns."""
-
-    def __init__(self, function: Callable[[Any], T]) -> None:
-        super().__init__(function)
-        self.lock = nullcontext()
-
-
 @dataclass
 class Fit:
     recipe: Recipe
@@ -105,7 +95,7 @@ class Fit:
     def reduces(self) -> bool:
         return self.learns and self.recipe.reduces
 
-    @_step
+    @once
     def teaching(self) -> np.ndarray:
         """The rows that the fit learns from: a thousand frames of one video must not outweigh everyone else."""
         most = max(FAIR_SHARE, TIMES_THE_MEDIAN * np.median(np.bincount(self.faces.people)))
@@ -118,7 +108,7 @@ class Fit:
         """Then PCA does not depend on the gallery, and a nightly run need not repeat it."""
         return len(self.background or ()) >= max(LARGE_BACKGROUND, TIMES_THE_GALLERY * len(self.teaching))
 
-    @_step
+    @once
     def pca_features(self) -> Rows:
         """What PCA and the registration's template are fitted on."""
         sets = [] if self.background_leads else [self.teachers]
@@ -128,11 +118,11 @@ class Fit:
             sets = [faces.select(faces.sample(max(1, int(share * len(faces))))) for faces in sets]
         return sum((faces.features for faces in sets[1:]), sets[0].features)
 
-    @_step
+    @once
     def teachers(self) -> Faces:
         return self.faces if len(self.teaching) == len(self.faces) else self.faces.select(self.teaching)
 
-    @_step
+    @once
     def registration(self) -> Chain:
         """The maps from features to what PCA reads, which is every view but an outside one."""
         views = self.recipe.stored_views
@@ -146,7 +136,7 @@ class Fit:
         maps = tuple(Registration(template.reshape(-1, *kind.shape[-2:])) for kind, template in parts)
         return inside + Chain(maps if len(maps) == 1 else (Joined(views.bounds, maps),))
 
-    @_step
+    @once
     def basis(self) -> Chain:
         """The maps from features to principal components."""
         if not self.reduces:
@@ -158,7 +148,7 @@ class Fit:
             registered = self._registered = Rows.of(registered.load())
         return self.registration + Chain((fit_pca(registered, components, self.recipe.permutation),))
 
-    @_step
+    @once
     def reduced(self) -> Rows:
         if not self.reduces:
             return self.faces.features
@@ -166,7 +156,7 @@ class Fit:
         registered, self._registered = self._registered, None
         return registered.apply(basis.maps[-1]) if registered else self.faces.features.apply(basis)
 
-    @_step
+    @once
     def reduced_background(self) -> Rows | None:
         return self.background.features.apply(self.basis) if self.background and self.reduces else None
 
@@ -180,12 +170,12 @@ class Fit:
             maps["outside"] = Chain((Columns(np.array([views.bounds[-1], views.width])),))
         return maps
 
-    @_step
+    @once
     def sides(self) -> dict[str, Rows]:
         """The faces through each of `side_maps`."""
         return {name: self.faces.features.lazily(each, self._width(each)) for name, each in self.side_maps.items()}
 
-    @_step
+    @once
     def norms(self) -> Norms | None:
         if not self.recipe.features.has_grid:
             return None
@@ -197,21 +187,21 @@ class Fit:
             people = np.append(people, -1 - others.people[sample])
         return Norms.of(self.recipe.features, features, people)
 
-    @_step
+    @once
     def oddness(self) -> np.ndarray:
         """(N,) by the norms, or 0 without any."""
         if not self.norms:
             return np.zeros(len(self.faces), np.float32)
         return np.concatenate(list(self.faces.features.map(self.norms.oddness)))
 
-    @_step
+    @once
     def misfiled(self) -> np.ndarray:
         """(N,) with `balance`, the faces that plainly show another of the people. A large set is not checked."""
         if not (self.recipe.balance and self.reduces) or len(self.faces) > MOST_CHECKED:
             return np.zeros(len(self.faces), bool)
         return misfiled(self.reduced, self.faces.people, self.faces.pictures)
 
-    @_step
+    @once
     def projection(self) -> Chain:
         """The map from principal components to the method's space."""
         if not self.reduces:
@@ -224,7 +214,7 @@ class Fit:
             people = np.concatenate([people, self.background.people + people.max() + 1])
         return Chain((_project(self.recipe.projection, self.basis, rows, people),))
 
-    @_step
+    @once
     def _finish(self) -> Chain:
         """The projection, made ready for the recipe's distance: Mahalanobis cosine is cosine on standardised values."""
         if self.recipe.match.distance != "mahalanobis-cosine":
@@ -236,7 +226,7 @@ class Fit:
             (Standardise(mean.astype(self.reduced.dtype), scale.astype(self.reduced.dtype)),)
         )
 
-    @_step
+    @once
     def embedding(self) -> Chain:
         """The maps from features to what the gallery compares."""
         if not self.learns:
@@ -251,7 +241,7 @@ class Fit:
         sides = (self.side_maps[name] + view.finish for name, view in self._side_views.items())
         return Chain((replace(self._blend, chains=(principal, *sides)),))
 
-    @_step
+    @once
     def _side_views(self) -> dict[str, _SideView]:
         views = {}
         if "profile" in self.side_maps and (profile := self._profile()):
@@ -260,7 +250,7 @@ class Fit:
             views["outside"] = _SideView(self._outside(), self.recipe.match.outside)
         return views
 
-    @_step
+    @once
     def _blend(self) -> Blend:
         """Of the principal components and the side views' own rows."""
         weights = np.ones(1)
@@ -280,7 +270,7 @@ class Fit:
         matrix = whitener(ridged(centred.T @ centred / len(rows), OUTSIDE_RIDGE))
         return Chain((Linear(mean, matrix.astype(np.float32)),))
 
-    @_step
+    @once
     def _with_remainder(self) -> Chain | None:
         method, small = self.recipe.projection, len(self.pca_features) < self.recipe.pca.components
         if not (small and self.recipe.normalises and isinstance(method, Wccn) and method.components is None):
@@ -310,7 +300,7 @@ class Fit:
         projection = _project(Wccn(), basis, Rows.of(basis(rows)), people)
         return _SideView(basis + Chain((projection,)), self.recipe.match.profile * share**2)
 
-    @_step
+    @once
     def gallery(self) -> Gallery:
         if not self.learns or self._with_remainder:
             rows = self.faces.features.apply(self.embedding)

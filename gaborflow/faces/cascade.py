@@ -8,7 +8,7 @@ import cmath
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from gaborflow.faces.decoding import OpenPicture
 from gaborflow.faces.depth import eight_bits
 from gaborflow.faces.detection import Detection, smallest_face
 from gaborflow.faces.resampling import LINEAR, fill_outside, resized, triangle, warped, with_margins
+from gaborflow.numerics.once import once
 from gaborflow.numerics.simd import (
     WORDS,
     add_words,
@@ -98,11 +99,11 @@ class _Scan:
     def doubtful(self) -> list[_Group]:
         return _grouped(self._all, DOUBTFUL)
 
-    @cached_property
+    @once
     def _larger(self) -> np.ndarray:
         return _windows(self.grey, self.sides[SMALLEST_SCALES:])
 
-    @cached_property
+    @once
     def _all(self) -> np.ndarray:
         return np.vstack([_windows(self.grey, self.sides[:SMALLEST_SCALES]), self._larger])
 

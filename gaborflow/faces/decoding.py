@@ -6,7 +6,6 @@ import math
 import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from functools import cached_property
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from gaborflow.faces import formats
 from gaborflow.faces.depth import eight_bits
 from gaborflow.faces.formats import MAX_BYTES as MAX_BYTES
 from gaborflow.faces.formats import MAX_PIXELS as MAX_PIXELS
+from gaborflow.numerics.once import once
 
 Picture = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray
 
@@ -97,7 +97,7 @@ class OpenPicture:
         drafted = image.draft(mode if image.mode == "RGB" else None, wanted)
         return self._upright(image), drafted[1][2] / width if drafted else 1
 
-    @cached_property
+    @once
     def _whole(self) -> Image.Image:
         loaded = formats.load_image(self._undecoded(), self._data)
         return self._upright(loaded if isinstance(loaded, Image.Image) else _image_of(loaded))

@@ -3,7 +3,6 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from PIL import Image
 
 from gaborflow.errors import InputError
 from gaborflow.faces.decoding import BLANK, MAX_PIXELS, OpenPicture, UnusableError
+from gaborflow.numerics.once import once
 
 
 class Eyes(NamedTuple):
@@ -98,13 +98,13 @@ class _Source:
         planes = [self._aligned(plane, framing, eyes) for plane in self._planes]
         return np.dstack(planes).round().clip(0, 255).astype(np.uint8) if self.colour else planes[0]
 
-    @cached_property
+    @once
     def _planes(self) -> list[np.ndarray]:
         from gaborflow.faces.resampling import with_margins  # Numba is slow to import, and listing needs only `Eyes`
 
         return [with_margins(plane) for plane in np.atleast_3d(self.values).transpose(2, 0, 1)]
 
-    @cached_property
+    @once
     def _fill(self) -> float:
         """What a crop shows where it reaches outside the picture."""
         return 0.0 if self.colour else float(self.values.mean())
